@@ -1,0 +1,2 @@
+//! Verifies and runs compiled Pellet blobs, with no allocator.
+#![no_std]
