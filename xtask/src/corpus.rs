@@ -1,0 +1,94 @@
+//! Folders of models with inputs and expected outputs, laid out as `docs/testing.md` describes.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+/// One row of a `MANIFEST.tsv`, and the folder of that name.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// The folder's name.
+    pub name: String,
+    /// Holds the model, `inputs.npz` and `expected.npz`.
+    pub folder: PathBuf,
+    /// Steps for integers; for floats, a fraction of the largest expected magnitude (at least 1).
+    pub tolerance: f64,
+    /// Values for `--shape`, such as `x=1x3x48x192`.
+    pub shapes: Vec<String>,
+}
+
+impl Case {
+    /// Its `model.onnx` or `model.tflite`.
+    pub fn model(&self) -> PathBuf {
+        let onnx = self.folder.join("model.onnx");
+        if onnx.exists() { onnx } else { self.folder.join("model.tflite") }
+    }
+}
+
+/// The corpus of published models, if `PELLET_CORPUS` names one.
+pub fn published() -> Option<PathBuf> {
+    let folder = env::var_os("PELLET_CORPUS").filter(|it| !it.is_empty())?;
+    Some(crate::paths::root().join(folder))
+}
+
+/// The cases in `folder` whose names match one of `patterns`. It is an error if one matches none.
+pub fn read(folder: &Path, patterns: &[impl AsRef<str>]) -> Result<Vec<Case>> {
+    let manifest = folder.join("MANIFEST.tsv");
+    let cases = fs::read_to_string(&manifest).map_err(Into::into).and_then(|it| parse(&it, folder));
+    let mut cases = cases.with_context(|| format!("cannot read {}", manifest.display()))?;
+    for pattern in patterns.iter().map(AsRef::as_ref) {
+        let found = cases.iter().any(|case| matches(pattern, &case.name));
+        anyhow::ensure!(found, "nothing in {} matches '{pattern}'", manifest.display());
+    }
+    cases.retain(|case| patterns.iter().any(|pattern| matches(pattern.as_ref(), &case.name)));
+    Ok(cases)
+}
+
+fn parse(manifest: &str, folder: &Path) -> Result<Vec<Case>> {
+    let mut rows = manifest.lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let header = rows.next().unwrap_or_default();
+    rows.map(|row| {
+        let cell = |title| {
+            let column = header.iter().position(|it| *it == title);
+            column.and_then(|it| row.get(it)).with_context(|| format!("no {title} in {row:?}"))
+        };
+        Ok(Case {
+            name: cell("name")?.to_string(),
+            folder: folder.join(cell("name")?),
+            tolerance: cell("tolerance")?.parse()?,
+            shapes: cell("shapes")?.split_whitespace().map(String::from).collect(),
+        })
+    })
+    .collect()
+}
+
+/// Whether `name` matches `pattern`, in which `*` stands for any text.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
+    name.strip_prefix(head).is_some_and(|rest| {
+        (0..=rest.len()).filter_map(|skip| rest.get(skip..)).any(|rest| matches(tail, rest))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_stands_for_any_text() {
+        assert!(
+            matches("mlperf_*_int8", "mlperf_kws_int8") && matches("*", "") && matches("a*", "a")
+        );
+        assert!(!matches("mlperf_*_int8", "mlperf_kws_f32") && !matches("kws", "mlperf_kws_int8"));
+    }
+
+    #[test]
+    fn columns_are_found_by_their_titles() {
+        let manifest = "shapes\tname\ttolerance\nx=1x2 y=3\tvad\t1e-4\n";
+        let cases = parse(manifest, Path::new("corpus")).unwrap();
+        assert_eq!((cases[0].name.as_str(), cases[0].tolerance), ("vad", 1e-4));
+        assert_eq!(cases[0].shapes, ["x=1x2", "y=3"]);
+        assert!(parse("name\nvad\n", Path::new("corpus")).is_err());
+    }
+}

@@ -1,0 +1,41 @@
+//! `cargo xtask`: sets up, tests and measures Pellet.
+
+use std::process::ExitCode;
+
+use pico_args::Arguments;
+use xtask::process::Run;
+use xtask::python::Venv;
+use xtask::{setup, test};
+
+const USAGE: &str = "\
+Usage: cargo xtask TASK
+
+  setup             Install the packages, Rust targets and Python tools in xtask/setup/
+  test [STEP...]    Set up, then run every lint and test, or only the named steps
+  python ARGS...    Run the Python that setup installed, with tests/oracle on its path";
+
+fn main() -> ExitCode {
+    let mut args = Arguments::from_env();
+    let outcome = match args.subcommand().ok().flatten().as_deref() {
+        Some("setup") => setup::run(),
+        Some("test") => test::run(&args.finish()),
+        Some("python") => {
+            Venv::TESTS.install().and_then(|()| Venv::TESTS.python().args(args.finish()).run())
+        }
+        None if args.contains(["-h", "--help"]) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Where things are.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// The root of the checkout.
+pub fn root() -> PathBuf {
+    let mut folder = PathBuf::from(env!("CARGO_MANIFEST_DIR"));
+    folder.pop();
+    folder
+}
+
+/// Cargo's output folder.
+pub fn target() -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// The `pellet` command as Cargo builds it into the folder `profile`: `debug` or `release`.
+pub fn pellet(profile: &str) -> PathBuf {
+    target().join(profile).join("pellet").with_extension(env::consts::EXE_EXTENSION)
+}
+
+/// The user's cache folder for tools, which all checkouts share.
+pub fn cache() -> PathBuf {
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    base.unwrap_or_else(|| env::home_dir().unwrap_or_else(target).join(".cache")).join("pellet-dev")
+}
+
+/// Keeps other threads and processes that lock `path` waiting until the result is dropped.
+pub fn lock(path: &Path) -> Result<File> {
+    let lock = || {
+        path.parent().map(fs::create_dir_all).transpose()?;
+        let file = File::create(path)?;
+        file.lock().map(|()| file)
+    };
+    lock().with_context(|| format!("cannot lock {}", path.display()))
+}
+
+/// Every file under `folder` with this extension, sorted, less hidden and build folders.
+pub fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        if name == "target" || name.as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            found.extend(files(&path, extension)?);
+        } else if path.extension().is_some_and(|it| it == extension) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    Ok(found)
+}

@@ -1,0 +1,39 @@
+//! Installs what the lists in `xtask/setup` name, and nothing that is already there.
+
+pub mod debian;
+pub mod targets;
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::paths;
+use crate::python::Venv;
+
+/// `cargo xtask setup`.
+pub fn run() -> Result<()> {
+    debian::install(&list("debian.txt")?)?;
+    for target in list("targets.txt")? {
+        targets::install(&target)?;
+    }
+    Venv::TESTS.install()
+}
+
+fn list(name: &str) -> Result<Vec<String>> {
+    let path = paths::root().join("xtask/setup").join(name);
+    let text = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
+    Ok(entries(&text))
+}
+
+fn entries(text: &str) -> Vec<String> {
+    let uncommented = text.lines().filter_map(|line| line.split('#').next());
+    uncommented.flat_map(str::split_whitespace).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn lists_may_hold_comments_and_blank_lines() {
+        assert_eq!(super::entries("# title\n\ngcc # why\r\n qemu\n"), ["gcc", "qemu"]);
+    }
+}

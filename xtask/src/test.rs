@@ -1,0 +1,85 @@
+//! Every lint and test that a change must pass.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::process::{Run, cargo};
+use crate::python::Venv;
+use crate::{paths, setup};
+
+type Step = (&'static str, fn() -> Result<()>);
+
+/// In the order that they run: the quick ones first.
+const STEPS: &[Step] =
+    &[("rustfmt", rustfmt), ("ruff", ruff), ("mypy", mypy), ("clippy", clippy), ("tests", tests)];
+
+/// `cargo xtask test [STEP...]`. A failed step does not stop the later ones.
+pub fn run(chosen: &[OsString]) -> Result<()> {
+    let names: Vec<_> = STEPS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = chosen.iter().find(|it| !names.iter().any(|name| it == name)) {
+        bail!("there is no step {unknown:?}; the steps are {}", names.join(", "));
+    }
+    setup::run()?;
+    let mut failed = Vec::new();
+    for (name, step) in STEPS {
+        if !chosen.is_empty() && !chosen.iter().any(|it| it == name) {
+            continue;
+        }
+        eprintln!("== {name}");
+        let start = Instant::now();
+        match step() {
+            Ok(()) => eprintln!("== {name} passed in {:.0?}", start.elapsed()),
+            Err(error) => {
+                eprintln!("== {name} FAILED: {error:#}");
+                failed.push(*name);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn rustfmt() -> Result<()> {
+    cargo("fmt --all --check").run()
+}
+
+fn clippy() -> Result<()> {
+    cargo("clippy --workspace --all-targets -- -D warnings").run()
+}
+
+fn tests() -> Result<()> {
+    // One build with the tests' features serves both the command and the tests that run it.
+    cargo("build --workspace --bins --tests").run()?;
+    cargo("test --workspace --no-fail-fast").env("PELLET_BIN", paths::pellet("debug")).run()
+}
+
+fn ruff() -> Result<()> {
+    let ruff = |args: &[&str]| {
+        Venv::TESTS.python().current_dir(paths::root()).args(["-m", "ruff"]).args(args).run()
+    };
+    ruff(&["check"]).and(ruff(&["format", "--check"]))
+}
+
+/// Checks a folder at a time, as scripts in different folders may share a name.
+fn mypy() -> Result<()> {
+    let root = paths::root();
+    let scripts = paths::files(&root, "py")?;
+    let mut folders = BTreeMap::<&Path, Vec<&PathBuf>>::new();
+    for script in &scripts {
+        folders.entry(script.parent().unwrap_or(&root)).or_default().push(script);
+    }
+    for (folder, scripts) in folders {
+        let mut mypy = Venv::TESTS.python();
+        mypy.current_dir(&root).env("MYPYPATH", root.join("tests/oracle")).env_remove("PYTHONPATH");
+        mypy.args(["-m", "mypy", "--ignore-missing-imports", "--follow-imports=silent"]);
+        if !folder.strip_prefix(&root)?.iter().any(|part| part == "tests") {
+            mypy.args(["--disallow-untyped-defs", "--disallow-incomplete-defs"]);
+        }
+        mypy.args(scripts).run()?;
+    }
+    Ok(())
+}
