@@ -1,0 +1,160 @@
+//! The hook round each turn of a run. Threads, profiling and tracing are all a [`Dispatch`].
+
+use core::ops::Range;
+
+use crate::kernel::{Call, Fault, Kernel};
+
+/// Decides how each [`Task`] of a run is carried out.
+pub trait Dispatch {
+    /// Computes the whole of `task` before it returns.
+    fn dispatch(&mut self, task: &mut Task<'_>) -> Result<(), Fault>;
+}
+
+/// Runs every task on the calling thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inline;
+
+impl Dispatch for Inline {
+    #[inline(always)]
+    fn dispatch(&mut self, task: &mut Task<'_>) -> Result<(), Fault> {
+        task.run()
+    }
+}
+
+/// A range of one stage that is ready to be computed.
+pub struct Task<'a> {
+    pub(crate) index: usize,
+    pub(crate) kernel: &'a Kernel,
+    pub(crate) call: Call<'a>,
+}
+
+impl Task<'_> {
+    /// The stage's place in the blob.
+    pub fn stage_index(&self) -> usize {
+        self.index
+    }
+
+    /// The stage, its range and its operands.
+    pub fn call(&self) -> &Call<'_> {
+        &self.call
+    }
+
+    /// Its cost, in multiply-adds or their equal.
+    pub fn work(&self) -> u64 {
+        u64::from(self.call.record().unit_work) * self.call.range.len() as u64
+    }
+
+    /// Computes it on this thread.
+    #[inline]
+    pub fn run(&mut self) -> Result<(), Fault> {
+        let Range { start, end } = self.call.record().scratch.range();
+        // SAFETY: the verifier keeps scratch inside the arena and apart from the stage's operands,
+        // and `&mut self` leaves this the only use of the run's memory.
+        let scratch = unsafe {
+            core::slice::from_raw_parts_mut(self.call.memory.arena.add(start), end - start)
+        };
+        // SAFETY: `Program::verify` ran this kernel's check on this stage.
+        unsafe { (self.kernel.run)(&self.call, scratch) }
+    }
+}
+
+#[cfg(target_has_atomic = "ptr")]
+pub use shared::SharedTask;
+
+#[cfg(target_has_atomic = "ptr")]
+mod shared {
+    use core::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::Task;
+    use crate::ALIGNMENT;
+    use crate::format::{Operand, Region};
+    use crate::kernel::{Call, Fault, Kernel, KernelFlags, require};
+    use crate::memory::Ring;
+
+    /// A [`Task`] cut into parts, which any number of threads compute together.
+    pub struct SharedTask<'a> {
+        kernel: &'a Kernel,
+        call: Call<'a>,
+        parts: usize,
+        next_part: AtomicUsize,
+    }
+
+    // SAFETY: `Task::share` proved that parts touch disjoint memory, and each is claimed once.
+    unsafe impl Sync for SharedTask<'_> {}
+
+    impl Task<'_> {
+        /// Cuts it into at most `parts` parts, unless threads would race on its operands.
+        pub fn share(&mut self, parts: usize) -> Option<SharedTask<'_>> {
+            let parts = parts.min(self.call.range.len());
+            (parts > 1 && self.is_free_of_races()?).then(|| SharedTask {
+                kernel: self.kernel,
+                call: self.call.clone(),
+                parts,
+                next_part: AtomicUsize::new(0),
+            })
+        }
+
+        fn is_free_of_races(&self) -> Option<bool> {
+            let (call, flags) = (&self.call, self.kernel.flags());
+            if !flags.contains(KernelFlags::SPLITS) {
+                return Some(false);
+            }
+            let operands = || call.inputs().iter().chain(call.outputs());
+            for output in call.outputs() {
+                let written = call.memory.resolve(output)?;
+                let by_row = written.rows == call.extent();
+                let rows_in_use = if by_row { call.range.len() } else { written.rows };
+                if written.slots.get() < rows_in_use
+                    || operands().any(|each| holds_rotor(output, each))
+                {
+                    return Some(false);
+                }
+                for other in operands().filter(|&other| !core::ptr::eq(other, output)) {
+                    let used = call.memory.resolve(other)?;
+                    let in_place = flags.contains(KernelFlags::IN_PLACE) && same(&written, &used);
+                    if !in_place && overlap(&written, &used) {
+                        return Some(false);
+                    }
+                }
+            }
+            Some(true)
+        }
+    }
+
+    impl SharedTask<'_> {
+        /// Computes parts until none is left unclaimed. The task is done once every thread that
+        /// called this has returned. `scratch` is this thread's own: aligned, and at least
+        /// [`Stage::scratch_bytes`](crate::kernel::Stage::scratch_bytes) long.
+        pub fn help(&self, scratch: &mut [u8]) -> Result<(), Fault> {
+            require(scratch.as_ptr().addr().is_multiple_of(ALIGNMENT))?;
+            let scratch = scratch.get_mut(..self.call.scratch_bytes()).ok_or(Fault::Mismatch)?;
+            let (start, units) = (self.call.range.start, self.call.range.len() as u64);
+            let boundary = |part: usize| start + (units * part as u64 / self.parts as u64) as usize;
+            let claim = |part| (part < self.parts).then_some(part + 1);
+            while let Ok(part) =
+                self.next_part.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim)
+            {
+                let call = Call { range: boundary(part)..boundary(part + 1), ..self.call.clone() };
+                // SAFETY: `Program::verify` ran this kernel's check on this stage.
+                unsafe { (self.kernel.run)(&call, scratch) }?;
+            }
+            Ok(())
+        }
+    }
+
+    fn holds_rotor(output: &Operand, user: &Operand) -> bool {
+        let rotor = crate::format::Span { offset: user.rotor, len: 4 };
+        output.region == Region::STATE && output.footprint().is_some_and(|own| own.overlaps(rotor))
+    }
+
+    fn same(a: &Ring, b: &Ring) -> bool {
+        let place = |ring: &Ring| (ring.start, ring.pitch, ring.slots, ring.first_slot);
+        place(a) == place(b) && (a.rows, a.row_bytes) == (b.rows, b.row_bytes)
+    }
+
+    fn overlap(a: &Ring, b: &Ring) -> bool {
+        let end =
+            |ring: &Ring| ring.start.addr() + (ring.slots.get() - 1) * ring.pitch + ring.row_bytes;
+        a.start.addr() < end(b) && b.start.addr() < end(a)
+    }
+}

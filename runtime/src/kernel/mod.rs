@@ -1,0 +1,100 @@
+//! The contract between the runtime and a CPU kernel.
+//!
+//! A kernel is a check, run once for each [`Stage`] when a blob is loaded, and a function that
+//! computes any part of a stage's range. It must give the same bytes however the range is cut.
+//!
+//! Operands may overlap, so kernels see them through cells and never through plain references.
+//! That leaves overlap a matter of right results and not of memory safety, and the compiler's
+//! checker proves the results: no turn writes what it reads, unless its kernel works
+//! [in place](KernelFlags::IN_PLACE).
+
+mod rows;
+mod stage;
+
+use core::fmt;
+
+pub use rows::{ReadCell, Rows};
+pub use stage::{Call, Dims, Stage};
+
+use crate::format::KernelId;
+
+/// Why a stage cannot run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Fault {
+    /// Its parameters and operands do not suit the kernel.
+    Mismatch,
+    /// An index in the data lies outside the tensor that it selects from.
+    IndexOutOfRange,
+    /// An integer in the data was divided by zero.
+    DivisionByZero,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Mismatch => "its operands do not suit its kernel; compile the model again",
+            Self::IndexOutOfRange => "an index is out of range; check the input's values",
+            Self::DivisionByZero => "an integer was divided by zero; check the input's values",
+        })
+    }
+}
+
+/// Fails a check unless `condition` holds.
+#[inline(always)]
+pub fn require(condition: bool) -> Result<(), Fault> {
+    if condition { Ok(()) } else { Err(Fault::Mismatch) }
+}
+
+bitflags::bitflags! {
+    /// What a kernel promises beyond the contract.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct KernelFlags: u8 {
+        /// Threads may share a stage: calls on disjoint ranges touch disjoint output elements, and
+        /// where an output has as many rows as the range has units, unit `r` touches only row `r`.
+        const SPLITS = 1;
+        /// An input may be the very memory of the output: such an input is read only where the
+        /// same unit writes, and before it does.
+        const IN_PLACE = 2;
+    }
+}
+
+/// Decides whether a kernel can run a stage.
+pub type Check = fn(&Stage<'_>) -> Result<(), Fault>;
+
+/// Computes a call's range. The second argument is the stage's scratch memory, whose start is
+/// aligned to [`ALIGNMENT`](crate::ALIGNMENT) and whose contents are arbitrary.
+pub type Run = unsafe fn(&Call<'_>, &mut [u8]) -> Result<(), Fault>;
+
+/// An implementation of a [`KernelId`].
+#[derive(Debug)]
+#[repr(C)]
+pub struct Kernel {
+    id: KernelId,
+    flags: KernelFlags,
+    pub(crate) check: Check,
+    pub(crate) run: Run,
+}
+
+impl Kernel {
+    /// Declares a kernel.
+    ///
+    /// # Safety
+    ///
+    /// `run` is sound for every stage that `check` accepts, on every CPU where safe code can reach
+    /// this value, and keeps the promises in `flags`.
+    pub const unsafe fn new(id: KernelId, flags: KernelFlags, check: Check, run: Run) -> Self {
+        Self { id, flags, check, run }
+    }
+
+    /// What it implements.
+    pub const fn id(&self) -> KernelId {
+        self.id
+    }
+
+    /// What it promises.
+    pub const fn flags(&self) -> KernelFlags {
+        self.flags
+    }
+}

@@ -1,0 +1,51 @@
+//! A blob joined to the kernels that run it.
+
+use crate::format::{Backend, KernelId};
+use crate::kernel::Kernel;
+use crate::{Blob, Error, Flaw};
+
+/// A [`Blob`] that is safe to run.
+///
+/// Holding one proves that each stage has passed the check of the kernel that will run it, so no
+/// input can make a run panic, hang or touch memory outside the plan. It is cheap to copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Program<'a> {
+    pub(crate) blob: Blob<'a>,
+    kernels: &'a [&'a Kernel],
+}
+
+impl<'a> Program<'a> {
+    /// [`Blob::parse`], then [`Program::verify`].
+    pub fn load(bytes: &'a [u8], kernels: &'a [&'a Kernel]) -> Result<Self, Error> {
+        Self::verify(Blob::parse(bytes)?, kernels)
+    }
+
+    /// Checks each stage against the first of `kernels` that has its ID.
+    pub fn verify(blob: Blob<'a>, kernels: &'a [&'a Kernel]) -> Result<Self, Error> {
+        if blob.backend() != Backend::CPU {
+            return Err(Error::WrongBackend(blob.backend()));
+        }
+        if blob.weights_file().is_some_and(|file| file.len as usize != blob.shared_weights.len()) {
+            return Err(Error::MissingWeights);
+        }
+        let program = Self { blob, kernels };
+        for (index, stage) in blob.stages().enumerate() {
+            let kernel = program.kernel(stage.record().kernel)?;
+            (kernel.check)(&stage).map_err(|_| Flaw::Stage(index))?;
+        }
+        Ok(program)
+    }
+
+    /// The blob, with its ports, sizes and metadata.
+    pub fn blob(&self) -> Blob<'a> {
+        self.blob
+    }
+
+    pub(crate) fn kernel(&self, id: KernelId) -> Result<&'a Kernel, Error> {
+        self.kernels
+            .iter()
+            .copied()
+            .find(|kernel| kernel.id() == id)
+            .ok_or(Error::MissingKernel(id))
+    }
+}

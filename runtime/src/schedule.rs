@@ -1,0 +1,54 @@
+//! Walks a blob's loops, one range at a time.
+
+use core::ops::Range;
+
+use crate::Blob;
+use crate::format::StageRecord;
+
+/// A place in a run. The default is its start.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cursor {
+    loop_index: usize,
+    first_stage: usize,
+    tick: u32,
+    /// Counted from `first_stage`.
+    member: usize,
+    /// Units of the present turn that are done.
+    done: u32,
+}
+
+/// Work that is due.
+pub(crate) struct Turn<'a> {
+    pub index: usize,
+    pub stage: &'a StageRecord,
+    pub range: Range<u32>,
+}
+
+impl Cursor {
+    /// Moves to the next work that is due and gives it, or gives nothing at the end of the run.
+    pub fn peek<'a>(&mut self, blob: &Blob<'a>) -> Option<Turn<'a>> {
+        loop {
+            let current = blob.loops.get(self.loop_index)?;
+            let members =
+                blob.stages.get(self.first_stage..)?.get(..current.stage_count as usize)?;
+            while let Some(stage) = members.get(self.member) {
+                let due = stage.cadence.due(self.tick, stage.extent);
+                let range = due.start + self.done..due.end;
+                if !range.is_empty() {
+                    return Some(Turn { index: self.first_stage + self.member, stage, range });
+                }
+                (self.member, self.done) = (self.member + 1, 0);
+            }
+            (self.member, self.tick) = (0, self.tick + 1);
+            if self.tick == current.ticks {
+                (self.tick, self.loop_index) = (0, self.loop_index + 1);
+                self.first_stage += members.len();
+            }
+        }
+    }
+
+    /// Records that the first `units` of the turn last given are done.
+    pub fn advance(&mut self, units: u32) {
+        self.done += units;
+    }
+}
