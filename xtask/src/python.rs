@@ -28,6 +28,8 @@ impl Venv {
     pub fn python(&self) -> Command {
         let mut command = Command::new(self.interpreter());
         command.env("PYTHONPATH", paths::root().join("tests/oracle"));
+        // numpy would keep threads spinning beside tests and timings.
+        command.env("OPENBLAS_NUM_THREADS", "1");
         command
     }
 
