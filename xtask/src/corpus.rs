@@ -24,6 +24,11 @@ impl Case {
         let onnx = self.folder.join("model.onnx");
         if onnx.exists() { onnx } else { self.folder.join("model.tflite") }
     }
+
+    /// The flags that give `pellet compile` its shapes.
+    pub fn shape_flags(&self) -> Vec<String> {
+        self.shapes.iter().map(|shape| format!("--shape={shape}")).collect()
+    }
 }
 
 /// The corpus of published models, if `PELLET_CORPUS` names one.

@@ -1,5 +1,6 @@
 //! The tasks behind `cargo xtask`. The test suite shares their view of the checkout and the corpus.
 
+pub mod bench;
 pub mod corpus;
 pub mod paths;
 pub mod process;

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use pico_args::Arguments;
 use xtask::process::Run;
 use xtask::python::Venv;
-use xtask::{setup, test};
+use xtask::{bench, setup, test};
 
 const USAGE: &str = "\
 Usage: cargo xtask TASK
 
   setup             Install the packages, Rust targets and Python tools in xtask/setup/
   test [STEP...]    Set up, then run every lint and test, or only the named steps
+  bench [SUITE]     Measure Pellet beside its peers; `bench --help` lists the suites
   python ARGS...    Run the Python that setup installed, with tests/oracle on its path";
 
 fn main() -> ExitCode {
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let outcome = match args.subcommand().ok().flatten().as_deref() {
         Some("setup") => setup::run(),
         Some("test") => test::run(&args.finish()),
+        Some("bench") => bench::run(args),
         Some("python") => {
             Venv::TESTS.install().and_then(|()| Venv::TESTS.python().args(args.finish()).run())
         }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -56,4 +57,16 @@ pub fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     }
     found.sort();
     Ok(found)
+}
+
+/// A short text that changes when the contents of `files` do, to name what was made from them.
+pub fn digest(files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<String> {
+    let mut hasher = DefaultHasher::new();
+    for file in files {
+        let file = file.as_ref();
+        fs::read(file)
+            .with_context(|| format!("cannot read {}", file.display()))?
+            .hash(&mut hasher);
+    }
+    Ok(format!("{:016x}", hasher.finish()))
 }

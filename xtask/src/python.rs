@@ -19,6 +19,9 @@ impl Venv {
     /// The oracles, the linters and what the examples need.
     pub const TESTS: Self = Self { name: "venv", requirements: "requirements.txt" };
 
+    /// Engines that only benchmarks use, and only on request.
+    pub const PEERS: Self = Self { name: "peers", requirements: "peers.txt" };
+
     /// The file that pins its packages.
     pub fn requirements(&self) -> PathBuf {
         paths::root().join("xtask/setup").join(self.requirements)
@@ -30,6 +33,7 @@ impl Venv {
         command.env("PYTHONPATH", paths::root().join("tests/oracle"));
         // numpy would keep threads spinning beside tests and timings.
         command.env("OPENBLAS_NUM_THREADS", "1");
+        command.env("ORT_DISABLE_TELEMETRY", "1");
         command
     }
 

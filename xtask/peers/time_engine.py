@@ -1,0 +1,109 @@
+"""Times another engine on a model with random inputs, and reports as `pellet bench --json` does."""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+Infer = Callable[[], object]
+Loader = Callable[[str, int], Callable[[], Infer]]
+"""Opens a model for some threads. Its result sets the inputs, which is not timed."""
+
+WARM_UP_RUNS = 3
+
+
+def noise(shape: Sequence[Any], dtype: Any) -> np.ndarray:
+    sizes = [size if isinstance(size, int | np.integer) and size > 0 else 1 for size in shape]
+    rng = np.random.default_rng(0)
+    is_float = np.issubdtype(dtype, np.floating)
+    return (rng.random(sizes) if is_float else rng.integers(0, 256, sizes)).astype(dtype)
+
+
+def litert() -> Loader:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def load(model: str, threads: int) -> Callable[[], Infer]:
+        interpreter = Interpreter(model_path=model, num_threads=threads)
+        interpreter.allocate_tensors()
+
+        def feed() -> Infer:
+            for port in interpreter.get_input_details():
+                interpreter.set_tensor(port["index"], noise(port["shape"], port["dtype"]))
+            return interpreter.invoke
+
+        return feed
+
+    return load
+
+
+def onnxruntime() -> Loader:
+    from onnxruntime import InferenceSession, SessionOptions
+
+    def load(model: str, threads: int) -> Callable[[], Infer]:
+        options = SessionOptions()
+        options.intra_op_num_threads = threads
+        session = InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+        def feed() -> Infer:
+            inputs = {}
+            for port in session.get_inputs():
+                name = port.type.removeprefix("tensor(").removesuffix(")")
+                inputs[port.name] = noise(port.shape, np.dtype({"float": "f4"}.get(name, name)))
+            return lambda: session.run(None, inputs)
+
+        return feed
+
+    return load
+
+
+def openvino() -> Loader:
+    # Without this package, importing OpenVINO reports nothing to its makers.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    from openvino import Core
+
+    def load(model: str, threads: int) -> Callable[[], Infer]:
+        # It would run float models in bf16 where the CPU has that.
+        settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+        request = Core().compile_model(model, "CPU", settings).create_infer_request()
+
+        def feed() -> Infer:
+            for tensor in request.input_tensors:
+                tensor.data[...] = noise(tensor.data.shape, tensor.data.dtype)
+            return lambda: request.infer(share_outputs=True)
+
+        return feed
+
+    return load
+
+
+ENGINES = {"litert": litert, "onnxruntime": onnxruntime, "openvino": openvino}
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter_ns()
+    result = work()
+    return result, (time.perf_counter_ns() - start) / 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=ENGINES)
+    parser.add_argument("model")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=100)
+    args = parser.parse_args()
+    load = ENGINES[args.engine]()
+    feed, load_us = timed(lambda: load(args.model, args.threads))
+    infer = feed()
+    times = [timed(infer)[1] for _ in range(WARM_UP_RUNS + args.runs)]
+    median_us = statistics.median(times[WARM_UP_RUNS:])
+    print(json.dumps({"load_us": load_us, "first_us": times[0], "median_us": median_us}))
+
+
+if __name__ == "__main__":
+    main()

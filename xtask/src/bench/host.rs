@@ -1,0 +1,193 @@
+//! Times on this machine's CPU, beside other engines in alternating rounds.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use pico_args::Arguments;
+
+use super::Model;
+use super::table::Comparison;
+use crate::paths;
+use crate::process::Run;
+use crate::python::Venv;
+
+pub const USAGE: &str = "\
+times on this CPU, beside LiteRT with XNNPACK
+  --threads 1,2      Thread counts
+  --rounds 5         Each engine runs once a round, and its best round counts
+  --peers litert     Any of litert, onnxruntime and openvino; the last two install about 2 GB
+  --compile 'FLAGS'  More flags for `pellet compile`";
+
+const MODELS: &[&str] = &[
+    "mlperf_*_int8",
+    "mlperf_*_f32",
+    "coral_mobilenet_v2_224_int8",
+    "mediapipe_hand_landmark_lite_f16",
+];
+
+/// How long each engine runs a model in a round.
+const ROUND_US: f64 = 100_000.0;
+
+struct Peer {
+    /// Its name in `--peers` and in `time_engine.py`.
+    key: &'static str,
+    title: &'static str,
+    venv: Venv,
+}
+
+const PEERS: &[Peer] = &[
+    Peer { key: "litert", title: "LiteRT, XNNPACK", venv: Venv::TESTS },
+    Peer { key: "onnxruntime", title: "ONNX Runtime", venv: Venv::PEERS },
+    Peer { key: "openvino", title: "OpenVINO", venv: Venv::PEERS },
+];
+
+/// Microseconds.
+#[derive(Clone, Copy)]
+struct Timing {
+    /// The median inference.
+    steady: f64,
+    /// From opening the file to the first result.
+    first: f64,
+}
+
+/// An engine with a model to run.
+enum Contender<'a> {
+    Pellet { program: &'a Path, blob: &'a Path },
+    Peer { peer: &'a Peer, model: PathBuf },
+}
+
+pub fn run(mut args: Arguments) -> Result<()> {
+    let threads = list(&mut args, "--threads", "1,2", |it| Ok(it.parse::<usize>()?))?;
+    let peers = list(&mut args, "--peers", "litert", |key| {
+        PEERS.iter().find(|peer| peer.key == key).with_context(|| format!("no peer named {key}"))
+    })?;
+    let rounds = args.opt_value_from_str("--rounds")?.unwrap_or(5);
+    let flags: String = args.opt_value_from_str("--compile")?.unwrap_or_default();
+    let program = super::pellet(&mut args)?;
+    let models = super::models(args, MODELS)?;
+    peers.iter().try_for_each(|peer| peer.venv.install())?;
+
+    let titles: Vec<_> = peers.iter().map(|peer| peer.title).collect();
+    let table = |what, count| Comparison::new(format!("{what}, ms, {count} thread(s)"), &titles);
+    let mut steady: Vec<_> = threads.iter().map(|count| table("Inference", count)).collect();
+    let mut first = table("Open to first result", &threads[0]);
+    let mut refused = Vec::new();
+    for model in &models {
+        eprintln!("Timing {}", model.name);
+        let blob = super::scratch("host")?.join("model.pellet");
+        let mut compile = Command::new(&program);
+        compile.arg("compile").arg(&model.file).arg("-o").arg(&blob).args(&model.flags);
+        if or_warn(compile.args(flags.split_whitespace()).read()).is_none() {
+            refused.push(model.name.as_str());
+            continue;
+        }
+        let ours = Contender::Pellet { program: &program, blob: &blob };
+        let theirs: Vec<_> = peers.iter().map(|peer| or_warn(peer.prepare(model))).collect();
+        for (index, &count) in threads.iter().enumerate() {
+            let (ours, theirs) = race(&ours, &theirs, count, rounds)?;
+            let record = |table: &mut Comparison, pick: fn(Timing) -> f64| {
+                let theirs = theirs.iter().map(|it| it.map(|it| pick(it) / 1e3)).collect();
+                table.push(&model.name, pick(ours) / 1e3, theirs);
+            };
+            record(&mut steady[index], |it| it.steady);
+            if index == 0 {
+                record(&mut first, |it| it.first);
+            }
+        }
+    }
+    ensure!(refused.len() < models.len(), "no model compiled");
+    println!(
+        "{}; the best of {rounds} alternating rounds. Below 1, Pellet is faster.\n",
+        cpu_name()
+    );
+    steady.iter().chain([&first]).for_each(|table| println!("{table}"));
+    if !refused.is_empty() {
+        println!("Left out, as Pellet does not compile them: {}.", refused.join(", "));
+    }
+    Ok(())
+}
+
+/// Each contender's best round. A peer that fails drops out.
+fn race(
+    ours: &Contender,
+    theirs: &[Option<Contender>],
+    threads: usize,
+    rounds: usize,
+) -> Result<(Timing, Vec<Option<Timing>>)> {
+    const UNTIMED: Timing = Timing { steady: f64::INFINITY, first: f64::INFINITY };
+    ensure!(rounds > 0, "--rounds must be at least 1");
+    let runs = (ROUND_US / ours.time(threads, 5)?.steady).clamp(10.0, 5000.0) as usize;
+    let improve = |best: Timing, contender: &Contender| {
+        let Timing { steady, first } = contender.time(threads, runs)?;
+        Ok(Timing { steady: steady.min(best.steady), first: first.min(best.first) })
+    };
+    let (mut our_best, mut their_best) = (UNTIMED, vec![Some(UNTIMED); theirs.len()]);
+    for _ in 0..rounds {
+        our_best = improve(our_best, ours)?;
+        for (peer, best) in theirs.iter().zip(&mut their_best) {
+            *best = best.zip(peer.as_ref()).and_then(|(best, peer)| or_warn(improve(best, peer)));
+        }
+    }
+    Ok((our_best, their_best))
+}
+
+impl Contender<'_> {
+    /// Runs in a fresh process, so that no engine's threads outlive its turn.
+    fn time(&self, threads: usize, runs: usize) -> Result<Timing> {
+        let mut command;
+        match self {
+            Self::Pellet { program, blob } => {
+                command = Command::new(program);
+                command.arg("bench").arg(blob).arg("--json");
+            }
+            Self::Peer { peer, model } => {
+                command = peer.venv.python();
+                command.arg(paths::root().join("xtask/peers/time_engine.py"));
+                command.arg(peer.key).arg(model);
+            }
+        }
+        let printed =
+            command.arg(format!("--threads={threads}")).arg(format!("--runs={runs}")).read()?;
+        let report: serde_json::Value = serde_json::from_str(&printed)?;
+        let us = |key| report[key].as_f64().with_context(|| format!("no {key} in {printed}"));
+        Ok(Timing { steady: us("median_us")?, first: us("load_us")? + us("first_us")? })
+    }
+}
+
+impl Peer {
+    /// ONNX Runtime reads only ONNX, so it gets a conversion, which is kept for the next time.
+    fn prepare(&self, model: &Model) -> Result<Contender<'_>> {
+        if self.key != "onnxruntime" || model.file.extension().is_some_and(|it| it == "onnx") {
+            return Ok(Contender::Peer { peer: self, model: model.file.clone() });
+        }
+        let digest = paths::digest([&model.file])?;
+        let converted = super::scratch("host")?.join(format!("{digest}.onnx"));
+        if !converted.exists() {
+            let mut convert = self.venv.python();
+            convert.args(["-m", "tf2onnx.convert", "--opset", "17", "--tflite"]).arg(&model.file);
+            convert.arg("--output").arg(&converted).read()?;
+        }
+        Ok(Contender::Peer { peer: self, model: converted })
+    }
+}
+
+fn list<T>(
+    args: &mut Arguments,
+    flag: &'static str,
+    default: &str,
+    parse: impl Fn(&str) -> Result<T>,
+) -> Result<Vec<T>> {
+    let text: Option<String> = args.opt_value_from_str(flag)?;
+    text.as_deref().unwrap_or(default).split(',').map(parse).collect::<Result<_>>().context(flag)
+}
+
+fn or_warn<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| eprintln!("warning: {error:#}")).ok()
+}
+
+fn cpu_name() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let name = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    name.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
+}
