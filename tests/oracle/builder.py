@@ -136,6 +136,9 @@ class Graph:
     def build(self, outputs: Sequence[Tensor]) -> bytes:
         """Names this graph's outputs, and returns the whole model's file."""
         self.table.outputs = [tensor.index for tensor in outputs]
+        return self.file()
+
+    def file(self) -> bytes:
         file = flatbuffers.Builder()
         file.Finish(self.model.Pack(file), file_identifier=b"TFL3")
         return bytes(file.Output())
