@@ -1,1 +1,6 @@
 //! The host's side of Pellet: input files, and everything that talks to a board.
+
+pub mod arrays;
+mod atomic;
+
+pub use atomic::write_atomically;

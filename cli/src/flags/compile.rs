@@ -1,0 +1,109 @@
+//! How a model is compiled.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use pellet_loader::OwnedBlob;
+use pellet_runtime::format::MAGIC;
+
+use crate::report::WrongUsage;
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Compiling")]
+pub struct CompileFlags {
+    /// The processor to tune for [default: host]
+    #[arg(long)]
+    pub target: Option<String>,
+
+    /// The shape of an input that the model leaves free
+    #[arg(long = "shape", value_name = "NAME=1x3x48x192", value_parser = shape)]
+    shapes: Vec<(String, Vec<usize>)>,
+
+    /// Tensors at which to cut the graph, in place of the model's own outputs
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    outputs: Vec<String>,
+
+    /// Take the fastest plan that fits this much RAM, or the smallest plan
+    #[arg(long, value_name = "BYTES|min")]
+    pub ram: Option<String>,
+
+    /// Keep inputs through a run, at the cost of their memory
+    #[arg(long)]
+    keep_inputs: bool,
+
+    /// Turn off the passes that fuse operators
+    #[arg(long)]
+    no_fuse: bool,
+
+    /// Text to store in the blob
+    #[arg(long = "meta", value_name = "KEY=VALUE", value_parser = entry)]
+    metadata: Vec<(String, String)>,
+}
+
+impl CompileFlags {
+    /// Compiles a model file.
+    pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
+        bail!("{}: this build has no compiler", model.display())
+    }
+
+    /// Opens a blob, or compiles a model.
+    pub fn open(&self, path: &Path) -> Result<OwnedBlob> {
+        match self.compile_unless_blob(path)? {
+            Some(bytes) => Ok(OwnedBlob::from_bytes(&bytes)?),
+            None => Ok(OwnedBlob::open(path)?),
+        }
+    }
+
+    /// Compiles `path` if it is a model.
+    pub fn compile_unless_blob(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        if is_model(path) {
+            return self.compile(path).map(Some);
+        }
+        match self.first_given() {
+            Some(flag) if path.exists() => bail!(WrongUsage(format!(
+                "{flag} is for compiling, and {} is already a blob; give the model, or drop the flag",
+                path.display()
+            ))),
+            _ => Ok(None),
+        }
+    }
+
+    fn first_given(&self) -> Option<&'static str> {
+        let flags = [
+            ("--target", self.target.is_some()),
+            ("--shape", !self.shapes.is_empty()),
+            ("--outputs", !self.outputs.is_empty()),
+            ("--ram", self.ram.is_some()),
+            ("--keep-inputs", self.keep_inputs),
+            ("--no-fuse", self.no_fuse),
+            ("--meta", !self.metadata.is_empty()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
+/// A damaged blob is reported as a blob, and a pipe cannot be looked at twice.
+pub fn is_model(path: &Path) -> bool {
+    let mut start = [0; MAGIC.len()];
+    path.is_file()
+        && path.extension().is_none_or(|extension| extension != "pellet")
+        && File::open(path)
+            .is_ok_and(|mut file| file.read_exact(&mut start).is_err() || start != MAGIC)
+}
+
+fn shape(text: &str) -> Result<(String, Vec<usize>), String> {
+    let parsed = text.rsplit_once('=').and_then(|(name, axes)| {
+        let axes = axes.split(['x', ',']).filter(|_| !axes.is_empty());
+        Some((name.into(), axes.map(|axis| axis.trim().parse().ok()).collect::<Option<_>>()?))
+    });
+    parsed.ok_or_else(|| "give an input's name and its axes, as in image=1x3x48x192".into())
+}
+
+fn entry(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => Err("give a key and a value, as in version=1.2".into()),
+    }
+}

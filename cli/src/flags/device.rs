@@ -1,0 +1,24 @@
+//! Where a blob runs on this machine.
+
+use pellet_loader::{Device, Options};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Device")]
+pub struct DeviceFlags {
+    /// auto, cpu, cpu:portable, opencl[:NAME] or npu[:NAME]
+    #[arg(long, default_value = "auto")]
+    device: Device,
+
+    /// The most CPU threads to use; 0 is one for each core
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    threads: usize,
+}
+
+impl DeviceFlags {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.device = self.device.clone();
+        options.threads = self.threads;
+        options
+    }
+}

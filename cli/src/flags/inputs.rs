@@ -1,0 +1,69 @@
+//! Input files, and how they are converted.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pellet_host::arrays::{Cases, Conversion, Fit, Layout, PixelRange, Spec, Values};
+use pellet_runtime::Blob;
+
+use crate::report;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Inputs")]
+pub struct InputFlags {
+    /// A file or folder for each input, in order or as NAME=FILE: .npy, .npz, .bin, CSV, text, PNG,
+    /// JPEG, BMP or WAV
+    #[arg(short, long = "input", value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+
+    /// Whether numbers are already quantised, or are real and need it
+    #[arg(long, value_name = "stored|real")]
+    values: Option<Values>,
+
+    /// In text, a comma is the decimal mark
+    #[arg(long)]
+    decimal_comma: bool,
+
+    /// The real values of black and white, as in -1,1
+    #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
+    pixel_range: Option<PixelRange>,
+
+    /// How a picture is brought to another aspect ratio
+    #[arg(long, value_name = "stretch|crop|pad", default_value = "stretch")]
+    fit: Fit,
+
+    /// The order of a picture input's axes, where its shape leaves that open
+    #[arg(long, value_name = "nhwc|nchw")]
+    layout: Option<Layout>,
+
+    /// The model takes blue first
+    #[arg(long)]
+    bgr: bool,
+}
+
+impl InputFlags {
+    /// Reads a file for every input, and says what was converted.
+    pub fn read(&self, blob: &Blob<'_>) -> Result<Cases> {
+        let cases = Cases::read(&self.inputs, Spec::inputs(blob), &self.conversion(blob))?;
+        cases.notes().iter().for_each(report::note);
+        Ok(cases)
+    }
+
+    /// As [`read`](Self::read), or valid made-up inputs if no file was given.
+    pub fn read_or_sample(&self, blob: &Blob<'_>) -> Result<Cases> {
+        if self.inputs.is_empty() { Ok(Cases::sample(blob)) } else { self.read(blob) }
+    }
+
+    fn conversion(&self, blob: &Blob<'_>) -> Conversion {
+        let sample_rate = blob.metadata().find(|(key, _)| *key == "sample_rate");
+        let mut conversion = Conversion::default();
+        conversion.values = self.values;
+        conversion.decimal_comma = self.decimal_comma;
+        conversion.pixel_range = self.pixel_range;
+        conversion.fit = self.fit;
+        conversion.layout = self.layout;
+        conversion.bgr = self.bgr;
+        conversion.sample_rate = sample_rate.and_then(|(_, hertz)| hertz.parse().ok());
+        conversion
+    }
+}

@@ -1,0 +1,91 @@
+//! NumPy's `.npz`: a zip archive of `.npy` files.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::io::{self, Cursor, Read, Write};
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::npy;
+use crate::arrays::{Conversion, Reading, Refusal, Spec, limits, values};
+
+pub fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06")
+}
+
+/// A reading for each port.
+pub fn read(bytes: &[u8], ports: &[Spec], how: &Conversion) -> Result<Vec<Reading>, Refusal> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut names = Vec::new();
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index).map_err(damaged)?;
+        let name = String::from_utf8_lossy(entry.name_raw());
+        let name = name.strip_suffix(".npy");
+        names.push(name.ok_or("it is a zip archive, but not an .npz; unpack it")?.to_owned());
+    }
+    let read_port = |(index, port): (usize, &Spec)| {
+        let entry = archive.by_index(index).map_err(damaged)?;
+        let size = entry.size();
+        limits::check(size.try_into().unwrap_or(usize::MAX), limits::FILE_BYTES, "bytes")?;
+        // Reading to the very end has the checksum checked.
+        let mut bytes = Vec::new();
+        entry.take(size + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        let name = names[index].escape_debug();
+        let mut reading = npy::read(bytes)
+            .and_then(|array| values::convert(array, port, how))
+            .map_err(|refusal| format!("array `{name}`: {refusal}"))?;
+        if names.len() > 1 && names[index] != port.name {
+            reading.notes.insert(0, format!("took array `{name}`, by its place"));
+        }
+        Ok(reading)
+    };
+    choose(&names, ports)?.into_iter().zip(ports).map(read_port).collect()
+}
+
+/// The array for each port: by name, or by place if no name says otherwise.
+fn choose(names: &[String], ports: &[Spec]) -> Result<Vec<usize>, Refusal> {
+    let keys = unique(ports.iter().map(|port| port.name.as_str()));
+    let by_name: Vec<_> =
+        keys.iter().map(|key| names.iter().position(|name| name == key)).collect();
+    if let Some(chosen) = by_name.iter().copied().collect() {
+        return Ok(chosen);
+    }
+    let agree = |(place, found): (usize, &Option<usize>)| found.is_none_or(|found| found == place);
+    if names.len() == ports.len() && by_name.iter().enumerate().all(agree) {
+        return Ok((0..ports.len()).collect());
+    }
+    let names = &names[..names.len().min(20)];
+    Err(format!("its arrays are {names:?}, and the ports are {keys:?}; name them alike"))
+}
+
+/// A model can leave a port unnamed, or give one tensor as two outputs.
+fn unique<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut taken = BTreeSet::from([String::new()]);
+    let claim = |(index, name): (usize, &str)| {
+        let mut key = name.replace(char::is_control, "_");
+        while !taken.insert(key.clone()) {
+            key = format!("{key}_{index}");
+        }
+        key
+    };
+    names.enumerate().map(claim).collect()
+}
+
+fn damaged(cause: impl Display) -> Refusal {
+    format!("the archive is damaged ({cause}); save it again")
+}
+
+/// An archive of named `.npy` files. The same arrays give the same bytes.
+pub fn write<'a>(arrays: impl Iterator<Item = (&'a str, Vec<u8>)>) -> io::Result<Vec<u8>> {
+    let (names, files): (Vec<_>, Vec<_>) = arrays.unzip();
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, file) in unique(names.into_iter()).into_iter().zip(files) {
+        let options = SimpleFileOptions::DEFAULT
+            .compression_method(CompressionMethod::Stored)
+            .large_file(u32::try_from(file.len() + 1).is_err());
+        archive.start_file(name + ".npy", options)?;
+        archive.write_all(&file)?;
+    }
+    Ok(archive.finish()?.into_inner())
+}

@@ -1,0 +1,200 @@
+//! PNG, JPEG and BMP.
+
+use std::io::Cursor;
+
+use image::imageops::FilterType;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgba};
+use pellet_runtime::DType;
+
+use crate::arrays::{
+    Conversion, Fit, Layout, PixelRange, Reading, Refusal, Spec, Values, limits, shape,
+};
+
+/// Every depth and colour type is widened to this first, so that equal pictures give equal results.
+type Picture = ImageBuffer<Rgba<u16>, Vec<u16>>;
+
+/// The picture that a port holds.
+struct Frame {
+    width: usize,
+    height: usize,
+    channels: usize,
+    layout: Layout,
+}
+
+pub fn read(
+    bytes: &[u8],
+    format: ImageFormat,
+    port: &Spec,
+    how: &Conversion,
+) -> Result<Reading, Refusal> {
+    let mut reading = Reading::of(None, port)?;
+    let notes = &mut reading.notes;
+    let decoded = decode(bytes, format, notes)?;
+    let frame = Frame::of(port, how.layout, &decoded)?;
+    limits::check(frame.width * frame.height, limits::PIXELS, "pixels in the port")?;
+    notes.extend(
+        (frame.channels == 1 && decoded.color().has_color()).then(|| "made it grey".into()),
+    );
+    let picture = decoded.into_rgba16();
+    if frame.channels != 4 && picture.pixels().any(|pixel| pixel[3] != u16::MAX) {
+        notes.push("ignored its transparency".into());
+    }
+    let picture = resize(picture, &frame, how.fit, notes);
+    let levels = frame.levels(&picture, how.bgr);
+
+    let whole = |black| Some((PixelRange { black, white: black + 255.0 }, Values::Stored));
+    let stored = match port.dtype {
+        _ if how.pixel_range.is_some() => None,
+        DType::I8 => whole(-128.0),
+        DType::U8 => whole(0.0),
+        dtype if !dtype.is_float() && port.quantization.is_none() => whole(0.0),
+        _ => None,
+    };
+    let real = how.pixel_range.unwrap_or(PixelRange { black: 0.0, white: 1.0 });
+    let (range, meaning) = stored.unwrap_or((real, Values::Real));
+    notes.push(format!("scaled its pixels to {range}"));
+    let is_whole = !port.dtype.is_float() && (stored.is_some() || port.quantization.is_none());
+    let numbers = levels.map(|level| range.black + (range.white - range.black) * level);
+    reading.append(numbers.map(|n| if is_whole { n.round() } else { n }), meaning, port)?;
+    Ok(reading)
+}
+
+fn decode(
+    bytes: &[u8],
+    format: ImageFormat,
+    notes: &mut Vec<String>,
+) -> Result<DynamicImage, Refusal> {
+    if format == ImageFormat::Jpeg && !is_whole_jpeg(bytes) {
+        return Err("the picture is truncated; copy it again".into());
+    }
+    let damaged = |cause: ImageError| format!("cannot decode the picture ({cause}); save it again");
+    let reader = ImageReader::with_format(Cursor::new(bytes), format);
+    let mut decoder = reader.into_decoder().map_err(damaged)?;
+    let (width, height) = decoder.dimensions();
+    limits::check((width as usize).saturating_mul(height as usize), limits::PIXELS, "pixels")?;
+    if width == 0 || height == 0 {
+        return Err("the picture has no pixels".into());
+    }
+    let orientation = decoder.orientation().map_err(damaged)?;
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(damaged)?;
+    if orientation != Orientation::NoTransforms {
+        picture.apply_orientation(orientation);
+        notes.push("turned it upright".into());
+    }
+    Ok(picture)
+}
+
+/// The decoder fills in what is missing, so look for the end marker after the first scan.
+fn is_whole_jpeg(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    const END: [u8; 2] = [0xff, 0xd9];
+    // Segments are stepped over, because one may hold a whole thumbnail.
+    let mut rest = bytes.get(2..).unwrap_or_default();
+    while let [0xff, marker @ 0xc0..=0xfe, high, low, ..] = *rest
+        && marker != START_OF_SCAN
+    {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    rest.windows(2).any(|pair| pair == END)
+}
+
+fn resize(picture: Picture, frame: &Frame, fit: Fit, notes: &mut Vec<String>) -> Picture {
+    let (from, to) = (picture.dimensions(), (frame.width as u32, frame.height as u32));
+    if from == to {
+        return picture;
+    }
+    notes.push(format!("resized {}x{} to {}x{}", from.0, from.1, to.0, to.1));
+    let picture = DynamicImage::from(picture);
+    match fit {
+        Fit::Stretch => scale(&picture, to),
+        Fit::Crop => {
+            let (width, height) = largest_within(from, to);
+            scale(&picture.crop_imm((from.0 - width) / 2, (from.1 - height) / 2, width, height), to)
+        }
+        Fit::Pad => {
+            let (width, height) = largest_within(to, from);
+            let mut canvas = Picture::from_pixel(to.0, to.1, Rgba([0, 0, 0, u16::MAX]));
+            let (left, top) = ((to.0 - width) / 2, (to.1 - height) / 2);
+            for (x, y, pixel) in scale(&picture, (width, height)).enumerate_pixels() {
+                canvas.put_pixel(left + x, top + y, *pixel);
+            }
+            canvas
+        }
+    }
+}
+
+fn scale(picture: &DynamicImage, (width, height): (u32, u32)) -> Picture {
+    // The filter scales the height first, which for a long thin picture would take all memory.
+    if u64::from(picture.width()) * u64::from(height) > limits::PIXELS as u64 {
+        let narrowed = picture.resize_exact(width, picture.height(), FilterType::Triangle);
+        return narrowed.resize_exact(width, height, FilterType::Triangle).into_rgba16();
+    }
+    picture.resize_exact(width, height, FilterType::Triangle).into_rgba16()
+}
+
+/// The largest size inside `bounds` with the aspect ratio of `shape`.
+fn largest_within(bounds: (u32, u32), shape: (u32, u32)) -> (u32, u32) {
+    let ratio = f64::from(shape.0) / f64::from(shape.1);
+    let (width, height) = (f64::from(bounds.1) * ratio, f64::from(bounds.0) / ratio);
+    ((width.round() as u32).clamp(1, bounds.0), (height.round() as u32).clamp(1, bounds.1))
+}
+
+impl Frame {
+    fn of(port: &Spec, layout: Option<Layout>, picture: &DynamicImage) -> Result<Self, Refusal> {
+        let frame = |[height, width, channels]: [usize; 3], layout| Self {
+            width,
+            height,
+            channels,
+            layout,
+        };
+        let (last, first) = (Layout::ChannelsLast, Layout::ChannelsFirst);
+        let mut readings = match shape::squeezed(&port.shape)[..] {
+            _ if port.element_count() == 0 => vec![],
+            [a, b, c] => vec![frame([a, b, c], last), frame([b, c, a], first)],
+            [height, width] => vec![frame([height, width, 1], last)],
+            // A flat port says nothing of its width, so the picture must be the right size.
+            [len] => {
+                let (width, height) = (picture.width() as usize, picture.height() as usize);
+                let channels =
+                    if len.is_multiple_of(width * height) { len / (width * height) } else { 0 };
+                vec![frame([height, width, channels], layout.unwrap_or(last))]
+            }
+            _ => vec![],
+        };
+        readings.retain(|frame| match frame.channels {
+            3 | 4 => layout.is_none_or(|layout| layout == frame.layout),
+            channels => channels == 1,
+        });
+        match (readings.pop(), readings.pop()) {
+            (Some(frame), None) => Ok(frame),
+            (Some(_), Some(_)) => {
+                Err(format!("the channels of {port} are ambiguous; give --layout nhwc or nchw"))
+            }
+            (None, _) => Err(format!(
+                "it is a picture of {}x{}, and {port} does not hold one of 1, 3 or 4 channels",
+                picture.width(),
+                picture.height()
+            )),
+        }
+    }
+
+    /// The port's elements in order, from 0 for black to 1 for white.
+    fn levels(&self, picture: &Picture, bgr: bool) -> impl Iterator<Item = f64> {
+        let (pixels, channels) = (picture.as_chunks::<4>().0, self.channels);
+        (0..pixels.len() * channels).map(move |index| {
+            let (pixel, channel) = match self.layout {
+                Layout::ChannelsLast => (index / channels, index % channels),
+                Layout::ChannelsFirst => (index % pixels.len(), index / pixels.len()),
+            };
+            let [red, green, blue, alpha] = pixels[pixel].map(f64::from);
+            let level = match channels {
+                // ITU-R BT.601, as Pillow, OpenCV and TensorFlow use.
+                1 => (299.0 * red + 587.0 * green + 114.0 * blue) / 1000.0,
+                _ if bgr => [blue, green, red, alpha][channel],
+                _ => [red, green, blue, alpha][channel],
+            };
+            level / f64::from(u16::MAX)
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! Input and output files. `docs/inputs.md` gives the rules.
+//!
+//! [`Cases::read`] turns files as people have them into the exact bytes of a blob's ports, and says
+//! what it converted. Where a file can be read in two ways, it is refused with both of them.
+
+mod cases;
+mod conversion;
+mod error;
+mod files;
+mod formats;
+mod labels;
+pub mod limits;
+mod numbers;
+mod shape;
+mod spec;
+mod values;
+
+pub use cases::Cases;
+pub use conversion::{Conversion, Fit, Layout, PixelRange, Values};
+pub use error::Error;
+pub use labels::{Class, Labels};
+pub use spec::Spec;
+
+/// A refusal, in words that give the cause and the remedy. Its file is added further up.
+type Refusal = String;
+
+/// What one file holds for one port.
+#[derive(Debug, Default)]
+struct Reading {
+    /// Whole cases, in the port's type and layout.
+    bytes: Vec<u8>,
+    /// How many cases, if they are a sequence.
+    sequence: Option<usize>,
+    /// What was converted.
+    notes: Vec<String>,
+}

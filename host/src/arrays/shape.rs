@@ -1,0 +1,51 @@
+//! Decides how an array's axes map onto a port's.
+
+use super::{Reading, Refusal, Spec, limits};
+
+/// The axes that are longer than 1.
+pub(super) fn squeezed(shape: &[usize]) -> Vec<usize> {
+    shape.iter().copied().filter(|&axis| axis != 1).collect()
+}
+
+/// An empty reading of as many cases as an array of `shape` holds.
+pub(super) fn fit(shape: &[usize], port: &Spec) -> Result<Reading, Refusal> {
+    let is_one_case = |shape: &[usize]| {
+        let axes = squeezed(shape);
+        axes == squeezed(&port.shape) || axes == [port.element_count()]
+    };
+    let (sequence, is_exact) = match shape {
+        _ if shape == port.shape => (None, true),
+        [count, case @ ..] if case == port.shape => (Some(*count), true),
+        _ if is_one_case(shape) => (None, false),
+        [count, case @ ..] if is_one_case(case) => (Some(*count), false),
+        _ => {
+            return Err(format!(
+                "its shape is {shape:?}, and the port is {port}; give that shape, \
+                 or one more leading axis for a sequence of cases"
+            ));
+        }
+    };
+    let mut reading = Reading::of(sequence, port)?;
+    if !is_exact {
+        reading.notes.push(format!("reshaped {shape:?} to {:?}", port.shape));
+    }
+    Ok(reading)
+}
+
+impl Reading {
+    /// An empty reading that may grow to `sequence` cases, or else to one.
+    pub fn of(sequence: Option<usize>, port: &Spec) -> Result<Self, Refusal> {
+        let count = sequence.unwrap_or(1);
+        if count == 0 {
+            return Err(format!("it holds no cases for {port}"));
+        }
+        limits::check(count, limits::CASES, "cases")?;
+        limits::check(count.saturating_mul(port.byte_len()), limits::PORT_BYTES, "bytes")?;
+        Ok(Self { sequence, ..Self::default() })
+    }
+
+    /// As [`of`](Self::of), for a file that has no axis to mark a sequence of one case.
+    pub fn of_count(count: usize, port: &Spec) -> Result<Self, Refusal> {
+        Self::of((count != 1).then_some(count), port)
+    }
+}

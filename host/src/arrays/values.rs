@@ -1,0 +1,113 @@
+//! Turns a file's numbers into a port's elements.
+
+use pellet_runtime::Quantization;
+
+use super::numbers::{Array, Scalar};
+use super::{Conversion, Reading, Refusal, Spec, Values, shape};
+
+/// Reads an array, whose type says what its numbers are: floats are real, and the port's own type
+/// is stored. Other integers could be either, or pixels.
+pub(super) fn convert(array: Array, port: &Spec, how: &Conversion) -> Result<Reading, Refusal> {
+    let mut reading = shape::fit(&array.shape, port)?;
+    let (given, wanted) = (array.scalar, Scalar::from(port.dtype));
+    let is_requantised = port.quantization.is_some() && how.values == Some(Values::Real);
+    if given == wanted && given != Scalar::Bool && !is_requantised {
+        return Ok(Reading { bytes: array.bytes, ..reading });
+    }
+    let meaning = match (how.values, given.whole_range()) {
+        (Some(meaning), _) => meaning,
+        (None, None) => Values::Real,
+        (None, Some(_)) if port.quantization.is_none() && !port.dtype.is_float() => Values::Stored,
+        (None, Some(_)) if port.dtype.is_float() => {
+            return Err(format!(
+                "it holds {given}, and the port is {port}; whole numbers may still need scaling, \
+                 so save them as {wanted}, or give `--values real` to take them as they are"
+            ));
+        }
+        (None, Some(_)) => {
+            return Err(format!("it holds {given}, and the port is {port}; {}", ambiguity(port)));
+        }
+    };
+    if given != wanted {
+        reading.notes.push(format!("converted {given} to {wanted}"));
+    }
+    reading.append(given.decode(&array.bytes), meaning, port)?;
+    Ok(reading)
+}
+
+/// What numbers with no type are. For a quantised port they are real if they cannot be stored
+/// elements, and stored if as real numbers they would lie far outside the port's range.
+pub(super) fn infer(numbers: &[f64], port: &Spec) -> Result<Values, Refusal> {
+    let range = Scalar::from(port.dtype).whole_range().filter(|_| port.quantization.is_some());
+    let Some(range) = range else { return Ok(Values::Real) };
+    let (low, high) = (port.real(*range.start()), port.real(*range.end()));
+    let margin = (high - low) / 8.0;
+    let may_be_real = numbers.iter().all(|number| (low - margin..=high + margin).contains(number));
+    let are_whole = numbers.iter().all(|number| number.fract() == 0.0);
+    let may_be_stored = are_whole && numbers.iter().all(|number| range.contains(number));
+    match (may_be_stored, may_be_real) {
+        (true, false) => Ok(Values::Stored),
+        (true, true) if numbers.iter().all(|&number| port.real(number) == number) => {
+            Ok(Values::Stored)
+        }
+        (true, true) => Err(format!("it holds only whole numbers for {port}; {}", ambiguity(port))),
+        (false, false) if are_whole => Err(format!(
+            "its whole numbers fit neither {} nor the real range of {port}, {low:.4} to {high:.4}; \
+             scale them, or give `--values real` to clamp them",
+            port.dtype
+        )),
+        (false, _) => Ok(Values::Real),
+    }
+}
+
+pub(super) fn ambiguity(port: &Spec) -> String {
+    format!(
+        "that is ambiguous, so give `--values stored` if they are already quantised {} values, \
+         or `--values real` to have them quantised",
+        port.dtype
+    )
+}
+
+impl Reading {
+    /// Appends numbers as the port's elements.
+    pub fn append(
+        &mut self,
+        numbers: impl Iterator<Item = f64>,
+        meaning: Values,
+        port: &Spec,
+    ) -> Result<(), Refusal> {
+        let scalar = Scalar::from(port.dtype);
+        let Some(range) = scalar.whole_range() else {
+            numbers.for_each(|number| scalar.encode(number, &mut self.bytes));
+            return Ok(());
+        };
+        let quantization = port.quantization.filter(|_| meaning == Values::Real);
+        let mut clamped = 0;
+        for (index, number) in numbers.enumerate() {
+            let mut element = number;
+            if let Some(Quantization { scale, zero_point }) = quantization {
+                // In f32 and away from zero, as TensorFlow Lite's QUANTIZE computes it.
+                let steps = f64::from((number as f32 / scale).round()) + f64::from(zero_point);
+                element = steps.clamp(*range.start(), *range.end());
+                clamped += usize::from(element != steps);
+            }
+            if element.fract() != 0.0 || !range.contains(&element) {
+                return Err(format!(
+                    "number {} is {number}, and {port} takes whole numbers from {} to {}",
+                    index + 1,
+                    range.start(),
+                    range.end()
+                ));
+            }
+            scalar.encode(element, &mut self.bytes);
+        }
+        if let Some(Quantization { scale, zero_point }) = quantization {
+            self.notes.push(format!("quantised with scale {scale} and zero point {zero_point}"));
+        }
+        if clamped != 0 {
+            let (low, high) = (port.real(*range.start()), port.real(*range.end()));
+            self.notes.push(format!("clamped {clamped} values to {low:.4} to {high:.4}"));
+        }
+        Ok(())
+    }
+}

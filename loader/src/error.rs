@@ -1,0 +1,48 @@
+//! What can go wrong, with the facts that explain it.
+
+use std::io;
+use std::path::PathBuf;
+
+use pellet_runtime::format::Backend;
+
+use crate::device::{self, Device};
+
+/// Why a blob could not be opened or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are named for the facts that they hold")]
+pub enum Error {
+    /// The runtime refused a blob or a call.
+    #[error(transparent)]
+    Runtime(#[from] pellet_runtime::Error),
+    /// The runtime refused what a file holds.
+    #[error("{}: {cause}", path.display())]
+    BadFile { path: PathBuf, cause: pellet_runtime::Error },
+    /// A blob file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    /// The weights file that a blob names could not be read.
+    #[error("cannot read the blob's weights, {}: {cause}; keep that file beside the blob", path.display())]
+    NoWeightsFile { path: PathBuf, cause: io::Error },
+    /// The system refused memory.
+    #[error("cannot get {bytes} bytes of memory: {cause}; compile with a smaller --ram")]
+    OutOfMemory { bytes: usize, cause: io::Error },
+    /// The system refused a thread.
+    #[error("cannot start a thread: {0}; ask for fewer threads")]
+    NoThread(io::Error),
+    /// The text names no device.
+    #[error("there is no device `{0}`; give {syntax}", syntax = device::SYNTAX)]
+    UnknownDevice(String),
+    /// The blob was compiled for another kind of device than the one asked for.
+    #[error(
+        "the blob was compiled for {}, and cannot run on `{device}`; compile it with that --target",
+        device::describe(*backend)
+    )]
+    WrongDevice { backend: Backend, device: Device },
+    /// This build cannot drive the kind of device that the blob was compiled for.
+    #[error(
+        "the blob was compiled for {}, which this build cannot drive; compile it for the CPU",
+        device::describe(*.0)
+    )]
+    NoBackend(Backend),
+}

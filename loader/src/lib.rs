@@ -1,0 +1,29 @@
+//! Opens Pellet blobs and runs them where there is an operating system.
+//!
+//! ```no_run
+//! use pellet_loader::{Options, Pipeline, Runner};
+//!
+//! # fn main() -> Result<(), pellet_loader::Error> {
+//! let mut runner = Runner::open("model.pellet", &Options::default())?;
+//! runner.input::<i8>(0)?.fill(0);
+//! runner.run()?;
+//! println!("{:?}", runner.output::<i8>(0)?);
+//! # Ok(())
+//! # }
+//! ```
+
+mod cpu;
+mod device;
+mod error;
+mod owned_blob;
+mod pages;
+mod profile;
+mod runner;
+
+pub use cpu::Pool;
+pub use device::Device;
+pub use error::Error;
+pub use owned_blob::{OwnedBlob, weights_file_name};
+pub use pellet_runtime::Pipeline;
+pub use profile::{Profile, StageProfile};
+pub use runner::{Options, Runner};

@@ -1,0 +1,155 @@
+//! Where the time of a run goes.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use pellet_runtime::Blob;
+use pellet_runtime::dispatch::{Dispatch, Task};
+use pellet_runtime::format::{Label, SectionKind};
+use pellet_runtime::kernel::Fault;
+use serde_json::json;
+
+/// A trace keeps this many turns, which is as many as viewers open readily. Totals count them all.
+const MOST_TRACED: usize = 200_000;
+
+/// The time that each stage of a blob has taken. It displays as a table of the mean run.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    stages: Vec<StageProfile>,
+    turns: Vec<Turn>,
+    origin: Instant,
+    runs: u32,
+}
+
+/// One stage in a [`Profile`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StageProfile {
+    /// The model's operator.
+    pub operator: String,
+    /// The model's name for the tensor that it writes.
+    pub tensor: String,
+    /// Bytes in all its operands, weights included.
+    pub bytes: u64,
+    /// Multiply-adds, or their equal, in one run.
+    pub multiply_adds: u64,
+    /// Its time, summed over all runs.
+    pub time: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Turn {
+    stage: usize,
+    start: Duration,
+    time: Duration,
+}
+
+impl Profile {
+    /// A profile of no runs.
+    pub fn new(blob: &Blob<'_>) -> Self {
+        let labels = blob.records::<Label>(SectionKind::LABELS);
+        let stages = blob.stages().enumerate().map(|(index, stage)| {
+            let label = labels.get(index).copied().unwrap_or_default();
+            let operands = stage.inputs().iter().chain(stage.outputs());
+            let sizes = operands.map(|each| u64::from(each.rows) * u64::from(each.row_bytes));
+            StageProfile {
+                operator: blob.text(label.operator).into(),
+                tensor: blob.text(label.tensor).into(),
+                bytes: sizes.fold(0, u64::saturating_add),
+                multiply_adds: u64::from(stage.record().unit_work) * stage.extent() as u64,
+                time: Duration::ZERO,
+            }
+        });
+        Self { stages: stages.collect(), turns: Vec::new(), origin: Instant::now(), runs: 0 }
+    }
+
+    /// The stages, in the blob's order.
+    pub fn stages(&self) -> &[StageProfile] {
+        &self.stages
+    }
+
+    /// Each turn of each run in Chrome's trace format, which Perfetto opens.
+    pub fn to_chrome_trace(&self) -> String {
+        let events = self.turns.iter().map(|turn| {
+            let stage = &self.stages[turn.stage];
+            json!({
+                "name": stage.operator, "ph": "X", "pid": 1, "tid": 1,
+                "ts": micros(turn.start), "dur": micros(turn.time),
+                "args": {
+                    "stage": turn.stage, "tensor": stage.tensor,
+                    "bytes": stage.bytes, "multiply_adds": stage.multiply_adds,
+                },
+            })
+        });
+        let events: Vec<_> = events.map(|event| event.to_string()).collect();
+        format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
+    }
+
+    /// Adds one turn of a stage.
+    pub(crate) fn record(&mut self, stage: usize, start: Instant, time: Duration) {
+        let Some(totals) = self.stages.get_mut(stage) else { return };
+        totals.time += time;
+        if self.turns.len() < MOST_TRACED {
+            self.turns.push(Turn { stage, start: start.duration_since(self.origin), time });
+        }
+    }
+
+    pub(crate) fn count_run(&mut self) {
+        self.runs += 1;
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sum =
+            |of: fn(&StageProfile) -> u64| self.stages.iter().map(of).fold(0, u64::saturating_add);
+        let total = StageProfile {
+            operator: "total".into(),
+            tensor: String::new(),
+            bytes: sum(|stage| stage.bytes),
+            multiply_adds: sum(|stage| stage.multiply_adds),
+            time: self.stages.iter().map(|stage| stage.time).sum(),
+        };
+        let width = self.stages.iter().map(|stage| stage.operator.len()).fold(8, usize::max);
+        let row = |f: &mut fmt::Formatter<'_>, index: &str, stage: &StageProfile| {
+            let StageProfile { operator, bytes, multiply_adds, .. } = stage;
+            let time = micros(stage.time) / f64::from(self.runs.max(1));
+            let share = 100.0 * micros(stage.time) / micros(total.time).max(f64::MIN_POSITIVE);
+            let rate = *multiply_adds as f64 / time.max(1e-3) / 1e3;
+            write!(f, "\n{index:>5}  {operator:<width$} {time:>11.2} {share:>5.1}%")?;
+            write!(f, " {bytes:>11} {multiply_adds:>14} {rate:>7.1}")
+        };
+        write!(f, "stage  {:<width$}   time (us)  share", "operator")?;
+        write!(f, "       bytes  multiply-adds  GMAC/s  tensor")?;
+        for (index, stage) in self.stages.iter().enumerate() {
+            row(f, &index.to_string(), stage)?;
+            write!(f, "  {}", stage.tensor.escape_debug())?;
+        }
+        row(f, "", &total)
+    }
+}
+
+fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+/// A [`Dispatch`] that times another.
+pub(crate) struct Profiler<'a> {
+    inner: &'a mut dyn Dispatch,
+    profile: &'a mut Profile,
+}
+
+impl<'a> Profiler<'a> {
+    pub fn new(inner: &'a mut dyn Dispatch, profile: &'a mut Profile) -> Self {
+        Self { inner, profile }
+    }
+}
+
+impl Dispatch for Profiler<'_> {
+    fn dispatch(&mut self, task: &mut Task<'_>) -> Result<(), Fault> {
+        let start = Instant::now();
+        let outcome = self.inner.dispatch(task);
+        self.profile.record(task.stage_index(), start, start.elapsed());
+        outcome
+    }
+}

@@ -1,0 +1,107 @@
+//! One pipeline over every back end.
+
+use std::fmt;
+use std::path::Path;
+
+use pellet_runtime::format::Backend;
+use pellet_runtime::{Blob, Descriptor, Pipeline};
+
+use crate::cpu::Cpu;
+use crate::{Device, Error, OwnedBlob, Profile};
+
+/// How a blob is to be run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The device.
+    pub device: Device,
+    /// The most CPU threads that share a stage, the caller's included. The default is 1, and 0
+    /// means one for each core.
+    pub threads: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { device: Device::default(), threads: 1 }
+    }
+}
+
+/// What a back end gives a [`Runner`].
+pub(crate) trait Engine: Pipeline<Error = Error> + Send {
+    /// The device in use, for people.
+    fn device_name(&self) -> String;
+
+    /// As [`Pipeline::run_with`], recording each stage's time.
+    fn run_profiled(
+        &mut self,
+        chain: &mut [Descriptor<'_>],
+        profile: &mut Profile,
+    ) -> Result<(), Error>;
+}
+
+/// A blob loaded on the device that it was compiled for, with all the memory and threads that it
+/// needs. Its main methods are those of [`Pipeline`], and none of those allocates.
+pub struct Runner(Box<dyn Engine>);
+
+impl Runner {
+    /// [`OwnedBlob::open`], then [`Runner::new`].
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        Self::new(OwnedBlob::open(path)?, options)
+    }
+
+    /// Verifies a blob's stages and loads it.
+    pub fn new(blob: OwnedBlob, options: &Options) -> Result<Self, Error> {
+        let backend = blob.blob().backend();
+        options.device.admit(backend)?;
+        match backend {
+            Backend::CPU => Ok(Self(Box::new(Cpu::new(blob, options)?))),
+            other => Err(Error::NoBackend(other)),
+        }
+    }
+
+    /// The device in use, for people.
+    pub fn device_name(&self) -> String {
+        self.0.device_name()
+    }
+
+    /// As [`Pipeline::run_with`], adding the run to a `profile` of this blob.
+    pub fn run_profiled(
+        &mut self,
+        chain: &mut [Descriptor<'_>],
+        profile: &mut Profile,
+    ) -> Result<(), Error> {
+        self.0.run_profiled(chain, profile)?;
+        profile.count_run();
+        Ok(())
+    }
+}
+
+impl Pipeline for Runner {
+    type Error = Error;
+
+    fn blob(&self) -> Blob<'_> {
+        self.0.blob()
+    }
+
+    fn input_bytes(&mut self, index: usize) -> Result<&mut [u8], Error> {
+        self.0.input_bytes(index)
+    }
+
+    fn output_bytes(&self, index: usize) -> Result<&[u8], Error> {
+        self.0.output_bytes(index)
+    }
+
+    fn run_with(&mut self, chain: &mut [Descriptor<'_>]) -> Result<(), Error> {
+        self.0.run_with(chain)
+    }
+
+    fn reset(&mut self) -> Result<(), Error> {
+        self.0.reset()
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Runner({:?} on {})", self.blob(), self.device_name())
+    }
+}
