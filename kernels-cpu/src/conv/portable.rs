@@ -1,0 +1,48 @@
+//! Convolution for any arithmetic and any layout.
+
+use pellet_runtime::kernel::{Call, Fault};
+
+use super::{ConvParams, Filter};
+use crate::arithmetic::Arithmetic;
+use crate::support::{part, pieces};
+
+pub fn run<'a, F: Filter<'a>>(call: &Call<'a>) -> Result<(), Fault> {
+    let params = call.params::<ConvParams>()?;
+    let filter = F::open(call, params.filter_shape())?;
+    let (input, output) = (call.input::<<F::Math as Arithmetic>::Value>(0)?, call.output(0)?);
+    let (window, groups) = (&params.window, params.groups as usize);
+    let (in_channels, out_channels) = (params.in_channels as usize, params.out_channels as usize);
+    let padding = F::Math::padding(&params.limits);
+
+    let convolve = |(top, y): (usize, usize), x: usize, group: usize, channel: usize| {
+        let mut sum = Default::default();
+        for tap_y in 0..window.y.taps as usize {
+            let line = window.y.source(y, tap_y).map(|source| input.row(top + source));
+            for tap_x in 0..window.x.taps as usize {
+                let weights = filter.weights(channel, tap_y, tap_x);
+                if let Some((line, source)) = line.zip(window.x.source(x, tap_x)) {
+                    let values = part(line, (source * groups + group) * in_channels, in_channels)?;
+                    sum = values.iter().zip(weights).fold(sum, |sum, (value, weight)| {
+                        F::Math::multiply_add(sum, value.get(), weight)
+                    });
+                } else if let Some(value) = padding {
+                    sum =
+                        weights.fold(sum, |sum, weight| F::Math::multiply_add(sum, value, weight));
+                }
+            }
+        }
+        Ok(F::Math::finish(sum, filter.channel(channel), &params.limits))
+    };
+
+    for row in call.range() {
+        let place = window.locate(row);
+        for (x, pixel) in pieces(output.row(row), groups * out_channels).enumerate() {
+            for (group, cells) in pieces(pixel, out_channels).enumerate() {
+                for (index, cell) in cells.iter().enumerate() {
+                    cell.set(convolve(place, x, group, group * out_channels + index)?);
+                }
+            }
+        }
+    }
+    Ok(())
+}

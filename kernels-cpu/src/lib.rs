@@ -1,0 +1,33 @@
+//! Pellet's CPU kernels.
+//!
+//! Give [`best`] to `Program::load`. Firmware that wants less code gives a table of only the kernels
+//! that its blobs use, and the linker drops the rest.
+//!
+//! There is a module for each operator family. It holds the parameter records, which the compiler
+//! writes, the check, and a file for each instruction set. The modules are public for the compiler
+//! and the other back ends, and may change in any release; what they mean in a blob does not.
+#![no_std]
+#![allow(
+    missing_docs,
+    reason = "the families are not a stable interface, and their names say enough"
+)]
+
+pub mod id;
+mod table;
+
+pub mod arithmetic;
+pub mod binary;
+pub mod conv;
+pub mod copy;
+pub mod dense;
+pub mod depthwise;
+pub mod fixed_point;
+pub mod nest;
+pub mod pool;
+pub mod softmax;
+pub mod window;
+
+mod support;
+
+pub use id::name;
+pub use table::{PORTABLE, best, tables};

@@ -1,0 +1,76 @@
+//! Pooling over a window, and over whole pictures.
+//!
+//! `POOL` takes pictures as input 0. A unit is one output row.
+//!
+//! `MEAN` is a reduction: a unit is one row of input 0, added to the sums in output 1, so its
+//! units run in order. A picture's last row also writes that picture's row of output 0.
+
+pub mod portable;
+
+use pellet_runtime::kernel::{Fault, Stage, require};
+
+use self::portable::Pooled;
+use crate::arithmetic::{Channel, Limits};
+use crate::support::{choices, portable, require_dims};
+use crate::window::Window;
+
+choices! {
+    PoolKind {
+        Max = 0,
+        /// The mean of the taps that are not in the padding.
+        Average = 1,
+    }
+}
+
+choices! {
+    /// How integer sums become means.
+    MeanRounding {
+        /// Divide by the count, as average pooling does.
+        Divide = 0,
+        /// Add a bias and scale, as a convolution does.
+        Scale = 1,
+    }
+}
+
+pellet_runtime::records! {
+    pub struct PoolParams {
+        pub window: Window,
+        pub channels: u32,
+        /// A [`PoolKind`].
+        pub kind: u32,
+        pub limits: Limits,
+    }
+
+    pub struct MeanParams {
+        pub pictures: u32,
+        pub height: u32,
+        pub width: u32,
+        pub channels: u32,
+        /// A [`MeanRounding`].
+        pub rounding: u32,
+        /// For [`MeanRounding::Scale`].
+        pub scaling: Channel,
+        pub limits: Limits,
+    }
+}
+
+pub fn check_pool<T>(stage: &Stage<'_>) -> Result<(), Fault> {
+    let params = stage.params::<PoolParams>()?;
+    PoolKind::from_code(params.kind)?;
+    params.window.check::<T, T>(stage, &[params.channels], &[params.channels])
+}
+
+pub fn check_mean<T: Pooled>(stage: &Stage<'_>) -> Result<(), Fault> {
+    let &MeanParams { pictures, height, width, channels, rounding, .. } = stage.params()?;
+    MeanRounding::from_code(rounding)?;
+    let input = stage.input_dims::<T>(0)?;
+    require_dims(input, &[pictures, height], &[width, channels])?;
+    require_dims(stage.output_dims::<T>(0)?, &[pictures], &[channels])?;
+    require_dims(stage.output_dims::<T::Sum>(1)?, &[], &[channels])?;
+    require(input.rows == stage.extent())
+}
+
+portable!(POOL_I8, SPLITS, check_pool::<i8>, portable::pool::<i8>);
+portable!(POOL_F32, SPLITS, check_pool::<f32>, portable::pool::<f32>);
+portable!(MEAN_I8, , check_mean::<i8>, portable::mean::<i8>);
+portable!(MEAN_F32, , check_mean::<f32>, portable::mean::<f32>);

@@ -1,0 +1,92 @@
+//! Softmax in plain Rust.
+
+use core::cell::Cell;
+
+use pellet_runtime::kernel::{Call, Fault, ReadCell};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::SoftmaxParams;
+use crate::fixed_point::{doubling_high_mul, rounding_shift_right};
+use crate::support::pieces;
+
+/// Integer bits in the sum of the exponentials.
+const SUM_BITS: u32 = 12;
+
+/// Softmax of int8 values, into the whole range of the signed integer `Out`.
+pub fn quantized<Out>(call: &Call<'_>) -> Result<(), Fault>
+where
+    Out: TryFrom<i32> + FromBytes + IntoBytes + Copy + 'static,
+{
+    let table = call.constant::<i32>(1)?;
+    let bits = 8 * size_of::<Out>() as u32;
+    each_vector::<i8, Out>(call, |values, cells| {
+        let largest = values.iter().map(ReadCell::get).fold(i8::MIN, i8::max);
+        let exponential = |value: &ReadCell<i8>| {
+            table.get(usize::from(largest.abs_diff(value.get()))).copied().unwrap_or(0)
+        };
+        let terms = values.iter().map(|value| rounding_shift_right(exponential(value), SUM_BITS));
+        let sum = terms.fold(0, i32::wrapping_add) as u32;
+        let headroom = sum.leading_zeros();
+        let inverse = one_over_one_plus((sum.wrapping_shl(headroom) & i32::MAX as u32) as i32);
+        let shift = (SUM_BITS + 31 - bits).saturating_sub(headroom);
+        for (cell, value) in cells.iter().zip(values) {
+            let share = doubling_high_mul(inverse, exponential(value));
+            let share = if shift < 32 { rounding_shift_right(share, shift) } else { 0 };
+            if let Ok(result) = Out::try_from(share.max(0).min((1 << bits) - 1) - (1 << (bits - 1)))
+            {
+                cell.set(result);
+            }
+        }
+    })
+}
+
+/// `1 / (1 + x)` for `x` in `0..1`, both with 31 fraction bits, by three Newton steps on numbers
+/// with 29. The starting line and the roundings are those that the reference arithmetic fixes.
+fn one_over_one_plus(x: i32) -> i32 {
+    const ONE: i32 = 1 << 29;
+    const START_48_OVER_17: i32 = 1_515_870_810;
+    const SLOPE_MINUS_32_OVER_17: i32 = -1_010_580_540;
+    let half_denominator = (x >> 1) + (1 << 30);
+    let mut estimate =
+        START_48_OVER_17 + doubling_high_mul(half_denominator, SLOPE_MINUS_32_OVER_17);
+    for _ in 0..3 {
+        let error = ONE.wrapping_sub(doubling_high_mul(half_denominator, estimate));
+        estimate = estimate.wrapping_add(doubling_high_mul(estimate, error).saturating_mul(4));
+    }
+    estimate.saturating_mul(2)
+}
+
+pub fn float(call: &Call<'_>) -> Result<(), Fault> {
+    let &SoftmaxParams { beta, logarithm, .. } = call.params()?;
+    each_vector::<f32, f32>(call, |values, cells| {
+        let largest = values.iter().map(ReadCell::get).fold(f32::NEG_INFINITY, f32::max);
+        let mut sum = 0.0;
+        for (cell, value) in cells.iter().zip(values) {
+            let exponent = (value.get() - largest) * beta;
+            let exponential = libm::expf(exponent);
+            sum += exponential;
+            cell.set(if logarithm != 0 { exponent } else { exponential });
+        }
+        if logarithm != 0 {
+            let log_sum = libm::logf(sum);
+            cells.iter().for_each(|cell| cell.set(cell.get() - log_sum));
+        } else {
+            cells.iter().for_each(|cell| cell.set(cell.get() / sum));
+        }
+    })
+}
+
+#[inline(always)]
+pub fn each_vector<In: FromBytes + Copy, Out: FromBytes + IntoBytes + Copy>(
+    call: &Call<'_>,
+    compute: impl Fn(&[ReadCell<In>], &[Cell<Out>]),
+) -> Result<(), Fault> {
+    let depth = call.params::<SoftmaxParams>()?.depth as usize;
+    let (input, output) = (call.input(0)?, call.output(0)?);
+    for row in call.range() {
+        for (values, cells) in pieces(input.row(row), depth).zip(pieces(output.row(row), depth)) {
+            compute(values, cells);
+        }
+    }
+    Ok(())
+}

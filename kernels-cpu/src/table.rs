@@ -1,0 +1,36 @@
+//! Which implementation runs each kernel ID.
+
+use pellet_runtime::kernel::Kernel;
+
+use crate::{binary, conv, copy, dense, depthwise, pool, softmax};
+
+/// A kernel for every ID, in plain Rust. These define the right results.
+pub const PORTABLE: &[&Kernel] = &[
+    &conv::CONV_I8,
+    &depthwise::DEPTHWISE_I8,
+    &dense::DENSE_I8,
+    &binary::ADD_I8,
+    &pool::POOL_I8,
+    &pool::MEAN_I8,
+    &softmax::SOFTMAX_I8,
+    &copy::COPY,
+    &conv::CONV_F32,
+    &depthwise::DEPTHWISE_F32,
+    &dense::DENSE_F32,
+    &binary::BINARY_F32,
+    &pool::POOL_F32,
+    &pool::MEAN_F32,
+    &softmax::SOFTMAX_F32,
+    &binary::BINARY_I32,
+    &binary::BINARY_I64,
+];
+
+/// A kernel for every ID: the fastest that this CPU can run.
+pub fn best() -> &'static [&'static Kernel] {
+    tables().next().map_or(PORTABLE, |(_, table)| table)
+}
+
+/// Each table that this CPU can run, by the name of its instruction set, fastest first.
+pub fn tables() -> impl Iterator<Item = (&'static str, &'static [&'static Kernel])> {
+    [("portable", PORTABLE)].into_iter()
+}
