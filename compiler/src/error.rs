@@ -1,0 +1,83 @@
+//! Why a model was refused.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// Why a model was not compiled.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: std::io::Error },
+
+    #[error("not a TFLite or ONNX model; export the network as .tflite or .onnx")]
+    UnknownFormat,
+
+    #[error("the model is damaged: {0}; export or copy it again")]
+    Damaged(String),
+
+    /// An option does not suit the model, or one that it needs is missing.
+    #[error("{0}")]
+    Options(String),
+
+    /// Every part of the model that the target cannot run.
+    #[error("{}", list(.0))]
+    Obstacles(Vec<Obstacle>),
+
+    #[error(
+        "{what} would take {bytes} bytes, and the limit is {limit}; use a smaller model or shape"
+    )]
+    TooLarge { what: &'static str, bytes: usize, limit: usize },
+
+    #[error("the compiler made a blob that is wrong: {0}; please report this, with the model")]
+    Internal(String),
+}
+
+/// A part of a model that the target cannot run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Obstacle {
+    /// The operator, as the model's format names it.
+    pub operator: String,
+    /// The node, or the tensor that it writes.
+    pub name: String,
+    /// What stands in the way.
+    pub reason: String,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} '{}': {}", self.operator, self.name.escape_debug(), self.reason)
+    }
+}
+
+fn list(obstacles: &[Obstacle]) -> String {
+    let lines: String = obstacles.iter().map(|obstacle| format!("\n  {obstacle}")).collect();
+    format!(
+        "the model cannot be compiled; export it without these, or cut it with --outputs:{lines}"
+    )
+}
+
+/// Why one node cannot be imported or lowered. With the node's origin it makes an [`Obstacle`].
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal(pub String);
+
+/// Returns a [`Refusal`] with a formatted reason.
+macro_rules! refuse {
+    ($($reason:tt)*) => {
+        return Err($crate::error::Refusal(format!($($reason)*)).into())
+    };
+}
+
+/// Refuses unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($reason:tt)*) => {{
+        let holds: bool = $condition;
+        if !holds {
+            $crate::error::refuse!($($reason)*);
+        }
+    }};
+}
+
+pub(crate) use {ensure, refuse};

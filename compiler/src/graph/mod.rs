@@ -1,0 +1,152 @@
+//! The model as its importer understood it: operators on tensors, with the model's own scales.
+//!
+//! Pictures are channels-last. Every shape is inferred, and nodes are in an order in which they can
+//! run. A node whose inputs are all constant is computed as it is added, so importers can read the
+//! values of shape arithmetic.
+
+mod fold;
+mod infer;
+pub mod op;
+mod tensor;
+
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+pub use self::op::Op;
+pub use self::tensor::{Data, Quant, Tensor, Type, describe_shape};
+use crate::Obstacle;
+use crate::error::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TensorId(pub usize);
+
+/// The node of the model that a node of the graph came from.
+#[derive(Debug, Default)]
+pub struct Origin {
+    pub operator: String,
+    pub name: String,
+}
+
+impl Origin {
+    pub fn obstacle(&self, refusal: Refusal) -> Obstacle {
+        Obstacle { operator: self.operator.clone(), name: self.name.clone(), reason: refusal.0 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub inputs: Vec<TensorId>,
+    pub outputs: Vec<TensorId>,
+    pub origin: Rc<Origin>,
+}
+
+/// An input or output. Its name outlives any pass that replaces the tensor.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub tensor: TensorId,
+}
+
+/// A value that is kept from one run to the next.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// Its value when a run starts. No node writes this tensor.
+    pub current: TensorId,
+    /// Its value when the run ends.
+    pub next: TensorId,
+    /// Its bytes after a reset.
+    pub initial: Data,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub tensors: Vec<Tensor>,
+    pub nodes: Vec<Node>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub variables: Vec<Variable>,
+    /// What the nodes being added came from.
+    pub origin: Rc<Origin>,
+}
+
+impl Graph {
+    /// Adds a tensor, unless it is malformed or past the limits.
+    pub fn add(&mut self, mut tensor: Tensor) -> Result<TensorId, Refusal> {
+        tensor.check()?;
+        if tensor.elements() == 0 {
+            tensor.data = Some(Data::default());
+        }
+        self.tensors.push(tensor);
+        Ok(TensorId(self.tensors.len() - 1))
+    }
+
+    /// Adds a constant that is not quantised.
+    pub fn constant<T: pellet_runtime::Element>(
+        &mut self,
+        shape: &[usize],
+        values: &[T],
+    ) -> Result<TensorId, Refusal> {
+        let tensor = Tensor::new(&self.origin.name, T::DTYPE.into(), shape);
+        self.add(Tensor { data: Some(Data::of(values)), ..tensor })
+    }
+
+    /// Adds a node with one output, of the type that the operator implies.
+    pub fn apply(&mut self, op: Op, inputs: &[TensorId]) -> Result<TensorId, Refusal> {
+        Ok(self.apply_all(op, inputs, None)?[0])
+    }
+
+    /// Adds a node with one output, of a type that the model chose.
+    pub fn apply_as(&mut self, op: Op, inputs: &[TensorId], ty: Type) -> Result<TensorId, Refusal> {
+        Ok(self.apply_all(op, inputs, Some(ty))?[0])
+    }
+
+    /// Adds a node with any number of outputs. `ty` replaces the type of the first.
+    pub fn apply_all(
+        &mut self,
+        op: Op,
+        inputs: &[TensorId],
+        mut ty: Option<Type>,
+    ) -> Result<Vec<TensorId>, Refusal> {
+        let operands: Vec<_> = inputs.iter().map(|&id| &self[id]).collect();
+        let mut outputs = Vec::new();
+        for (implied, shape) in infer::outputs(&op, &operands)? {
+            let tensor = Tensor::new(&self.origin.name, ty.take().unwrap_or(implied), &shape);
+            outputs.push(self.add(tensor)?);
+        }
+        let origin = self.origin.clone();
+        let node = Node { op, inputs: inputs.to_vec(), outputs: outputs.clone(), origin };
+        if !fold::fold(self, &node)? {
+            self.nodes.push(node);
+        }
+        Ok(outputs)
+    }
+
+    /// `tensor` with another shape. This adds no node if the shape is its own.
+    pub fn reshape(&mut self, tensor: TensorId, shape: &[usize]) -> Result<TensorId, Refusal> {
+        if self[tensor].shape == shape {
+            return Ok(tensor);
+        }
+        self.apply(Op::Reshape(shape.to_vec()), &[tensor])
+    }
+
+    /// The tensors that a run must produce: its outputs, and its variables' next values.
+    pub fn results(&self) -> impl Iterator<Item = TensorId> {
+        let outputs = self.outputs.iter().map(|port| port.tensor);
+        outputs.chain(self.variables.iter().map(|variable| variable.next))
+    }
+}
+
+impl Index<TensorId> for Graph {
+    type Output = Tensor;
+
+    fn index(&self, id: TensorId) -> &Tensor {
+        &self.tensors[id.0]
+    }
+}
+
+impl IndexMut<TensorId> for Graph {
+    fn index_mut(&mut self, id: TensorId) -> &mut Tensor {
+        &mut self.tensors[id.0]
+    }
+}

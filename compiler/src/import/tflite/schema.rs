@@ -1,0 +1,181 @@
+//! The few TFLite tables that the importer reads, by their slot numbers.
+
+use pellet_runtime::DType;
+
+use super::flatbuffer::{OutOfBounds, Table};
+use super::names;
+use crate::Error;
+use crate::error::{Refusal, refuse};
+use crate::graph::{Data, Quant, Tensor, Type};
+
+const CUSTOM_CODE: i32 = 32;
+
+pub struct Subgraph<'a> {
+    pub tensors: Vec<StoredTensor<'a>>,
+    pub inputs: Vec<usize>,
+    pub outputs: Vec<usize>,
+    pub operators: Vec<Operator<'a>>,
+}
+
+pub struct StoredTensor<'a> {
+    pub name: String,
+    /// What the converter wrote, which is stale wherever an input's shape is not its default.
+    pub shape: Vec<i32>,
+    type_code: u8,
+    quant: Option<Quant>,
+    is_sparse: bool,
+    pub data: &'a [u8],
+}
+
+pub struct Operator<'a> {
+    /// The builtin's name, or the custom operator's own.
+    pub name: String,
+    /// `None` for an optional input that is left out.
+    pub inputs: Vec<Option<usize>>,
+    pub outputs: Vec<usize>,
+    pub options: Table<'a>,
+}
+
+impl From<OutOfBounds> for Error {
+    fn from(_: OutOfBounds) -> Self {
+        Self::Damaged("an offset leads outside the file, which may be truncated".into())
+    }
+}
+
+impl From<OutOfBounds> for Refusal {
+    fn from(_: OutOfBounds) -> Self {
+        Self("its options are damaged".into())
+    }
+}
+
+/// The model's subgraphs, with every index in them checked. The first is the main one.
+pub fn read(file: &[u8]) -> Result<Vec<Subgraph<'_>>, Error> {
+    let model = Table::root(file)?;
+    let names = model.tables(1)?.into_iter().map(operator_name).collect::<Result<Vec<_>, _>>()?;
+    let buffers = model.tables(4)?.into_iter().map(|buffer| buffer_data(file, buffer));
+    let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
+    model.tables(2)?.into_iter().map(|table| subgraph(table, &names, &buffers)).collect()
+}
+
+fn operator_name(code: Table<'_>) -> Result<String, OutOfBounds> {
+    // Old files have only the one-byte code, and new ones cap it at 127.
+    match code.scalar::<i32>(3, 0)?.max(code.scalar::<i8>(0, 0)?.into()) {
+        CUSTOM_CODE => code.text(1),
+        builtin => Ok(names::builtin(builtin)),
+    }
+}
+
+fn buffer_data<'a>(file: &'a [u8], buffer: Table<'a>) -> Result<&'a [u8], OutOfBounds> {
+    // Large models keep their data after the FlatBuffer, and mark that by an offset above 1.
+    match (buffer.scalar::<u64>(1, 0)? as usize, buffer.scalar::<u64>(2, 0)? as usize) {
+        (0 | 1, _) => buffer.bytes(0),
+        (offset, size) => file.get(offset..).and_then(|rest| rest.get(..size)).ok_or(OutOfBounds),
+    }
+}
+
+fn lookup<'a, T>(items: &'a [T], index: i64, what: &str) -> Result<&'a T, Error> {
+    let found = usize::try_from(index).ok().and_then(|index| items.get(index));
+    found.ok_or_else(|| Error::Damaged(format!("it refers to {what} {index}, of {}", items.len())))
+}
+
+fn subgraph<'a>(
+    table: Table<'a>,
+    names: &[String],
+    buffers: &[&'a [u8]],
+) -> Result<Subgraph<'a>, Error> {
+    let tensors = table.tables(0)?.into_iter().map(|each| stored_tensor(each, buffers));
+    let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+    let checked = |index: i32| lookup(&tensors, index.into(), "tensor").map(|_| index as usize);
+    let indexes = |table: Table<'_>, slot| -> Result<Vec<_>, Error> {
+        table.vector(slot)?.into_iter().map(checked).collect()
+    };
+    let mut operators = Vec::new();
+    for each in table.tables(3)? {
+        let inputs = each.vector::<i32>(1)?.into_iter();
+        operators.push(Operator {
+            name: lookup(names, each.scalar::<u32>(0, 0)?.into(), "operator code")?.clone(),
+            inputs: inputs
+                .map(|index| (index != -1).then(|| checked(index)).transpose())
+                .collect::<Result<_, _>>()?,
+            outputs: indexes(each, 2)?,
+            options: each.table(4)?,
+        });
+    }
+    let (inputs, outputs) = (indexes(table, 1)?, indexes(table, 2)?);
+    Ok(Subgraph { tensors, inputs, outputs, operators })
+}
+
+fn stored_tensor<'a>(table: Table<'a>, buffers: &[&'a [u8]]) -> Result<StoredTensor<'a>, Error> {
+    Ok(StoredTensor {
+        name: table.text(3)?,
+        shape: table.vector(0)?,
+        type_code: table.scalar(1, 0)?,
+        quant: quant(table.table(4)?)?,
+        is_sparse: !table.table(6)?.vector::<i32>(0)?.is_empty(),
+        data: match table.scalar::<u32>(2, 0)? {
+            0 => &[],
+            index => lookup(buffers, index.into(), "buffer")?,
+        },
+    })
+}
+
+fn quant(table: Table<'_>) -> Result<Option<Quant>, OutOfBounds> {
+    let scales = table.vector::<f32>(2)?;
+    let narrow = |zero_point: i64| zero_point.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+    let mut zero_points: Vec<_> = table.vector(3)?.into_iter().map(narrow).collect();
+    if zero_points.len() <= 1 {
+        zero_points = vec![zero_points.first().copied().unwrap_or(0); scales.len()];
+    }
+    let axis = table.scalar::<i32>(6, 0)? as usize;
+    let is_quantized = !matches!(scales[..], [] | [0.0]);
+    Ok(is_quantized.then_some(Quant {
+        axis: if scales.len() == 1 { 0 } else { axis },
+        scales,
+        zero_points,
+    }))
+}
+
+pub fn dtype(code: u8) -> Result<DType, Refusal> {
+    Ok(match code {
+        0 => DType::F32,
+        1 => DType::F16,
+        2 => DType::I32,
+        3 => DType::U8,
+        4 => DType::I64,
+        6 => DType::Bool,
+        7 => DType::I16,
+        9 => DType::I8,
+        18 => DType::Bf16,
+        5 => refuse!("strings are not supported"),
+        8 | 11 => refuse!("complex numbers are not supported"),
+        10 => refuse!("float64 is not supported"),
+        _ => refuse!("TFLite's element type {code} is not supported"),
+    })
+}
+
+impl StoredTensor<'_> {
+    pub fn ty(&self) -> Result<Type, Refusal> {
+        let dtype = dtype(self.type_code)
+            .map_err(|Refusal(reason)| Refusal(format!("tensor '{}': {reason}", self.name)))?;
+        let mut quant = self.quant.clone().filter(|_| !dtype.is_float());
+        // Some converters leave a bias with its filter's axis, which TensorFlow Lite Micro ignores.
+        if let (Some(quant), [_]) = (&mut quant, &self.shape[..]) {
+            quant.axis = 0;
+        }
+        Ok(Type { dtype, quant })
+    }
+
+    /// The tensor as it is stored, with its data if it is a constant.
+    pub fn to_tensor(&self) -> Result<Tensor, Refusal> {
+        let Ok(shape) =
+            self.shape.iter().map(|&dim| usize::try_from(dim)).collect::<Result<Vec<_>, _>>()
+        else {
+            refuse!("tensor '{}' has the shape {:?}", self.name, self.shape);
+        };
+        if self.is_sparse {
+            refuse!("tensor '{}' is sparse", self.name);
+        }
+        let data = (!self.data.is_empty()).then(|| Data::of(self.data));
+        Ok(Tensor { data, ..Tensor::new(&self.name, self.ty()?, &shape) })
+    }
+}

@@ -1,0 +1,130 @@
+//! Pooling, and the windows that it shares with convolution.
+
+use pellet_kernels_cpu::arithmetic::Limits;
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::pool::{MeanParams, MeanRounding, PoolKind, PoolParams};
+use pellet_kernels_cpu::window::{Axis, Window};
+use pellet_runtime::DType;
+use zerocopy::IntoBytes;
+
+use super::{Lowered, Lowering, Outcome, scales, unsupported_types};
+use crate::error::{Refusal, refuse};
+use crate::graph::op::{Clamp, Slide};
+use crate::graph::{Node, Tensor};
+use crate::stages::{Access, Operand, Stage};
+
+/// The window from `input` to `output`. A one-dimensional picture is a column, so that its
+/// positions are rows, which can be streamed.
+pub fn window(
+    input: &Tensor,
+    output: &Tensor,
+    taps: &[usize],
+    slides: &[Slide],
+) -> Result<Window, Refusal> {
+    let axis = |index: usize| Axis {
+        input: input.shape[index + 1] as u32,
+        output: output.shape[index + 1] as u32,
+        taps: taps[index] as u32,
+        stride: slides[index].stride as u32,
+        dilation: slides[index].dilation as u32,
+        pad: slides[index].pad_before as u32,
+    };
+    let pictures = input.shape[0] as u32;
+    match slides.len() {
+        1 => Ok(Window { pictures, y: axis(0), x: Axis::identity(1) }),
+        2 => Ok(Window { pictures, y: axis(0), x: axis(1) }),
+        _ => refuse!("windows in three dimensions are not supported"),
+    }
+}
+
+/// The first input and the output of a node that slides `window`.
+pub fn windowed(cx: &mut Lowering<'_>, node: &Node, window: &Window) -> (Operand, Operand) {
+    let rows = |per_picture: u32| window.pictures as usize * per_picture as usize;
+    let under_window = |row: usize| {
+        let (top, y) = window.locate(row);
+        let taps = window.y.taps_inside(y);
+        let source = |tap: Option<usize>| window.y.source(y, tap?);
+        match (source(taps.clone().next()), source(taps.last())) {
+            (Some(first), Some(last)) => top + first..top + last + 1,
+            _ => 0..0,
+        }
+    };
+    let access = Access::Rows((0..rows(window.y.output)).map(under_window).collect());
+    let input = cx.rows(node.inputs[0], rows(window.y.input)).with(access);
+    (input, cx.rows(node.outputs[0], rows(window.y.output)))
+}
+
+pub fn pool(
+    cx: &mut Lowering<'_>,
+    node: &Node,
+    kind: PoolKind,
+    taps: &[usize],
+    slides: &[Slide],
+    clamp: Clamp,
+) -> Outcome {
+    let (input, output) = (&cx.graph[node.inputs[0]], &cx.graph[node.outputs[0]]);
+    let kernel = match (input.dtype(), output.dtype()) {
+        (DType::F32, DType::F32) => id::POOL_F32,
+        (DType::I8, DType::I8) => id::POOL_I8,
+        _ => return Err(unsupported_types(cx, node)),
+    };
+    // Pooling works on the stored values, so no zero point is added to its results.
+    let limits = Limits { output_zero_point: 0, ..scales::limits(input, output, clamp)? };
+    let (window, channels) = (window(input, output, taps, slides)?, input.channels() as u32);
+    let covers = |axis: Axis| axis.output == 1 && axis.taps_inside(0).len() == axis.input as usize;
+    if kind == PoolKind::Average && covers(window.y) && covers(window.x) {
+        let (pictures, height, width) = (window.pictures, window.y.input, window.x.input);
+        let rounding = MeanRounding::Divide as u32;
+        return mean(
+            cx,
+            node,
+            MeanParams {
+                pictures,
+                height,
+                width,
+                channels,
+                rounding,
+                limits,
+                ..Default::default()
+            },
+        );
+    }
+    let params = PoolParams { window, channels, kind: kind as u32, limits }.as_bytes().to_vec();
+    let area =
+        window.y.taps.min(window.y.input) as usize * window.x.taps.min(window.x.input) as usize;
+    let (input, output) = windowed(cx, node, &window);
+    let (extent, unit_work) =
+        (output.view.rows, window.x.output as usize * channels as usize * area);
+    cx.push(Stage {
+        kernel,
+        params,
+        inputs: vec![input],
+        outputs: vec![output],
+        extent,
+        unit_work,
+        ..Stage::default()
+    });
+    Ok(Lowered::Done)
+}
+
+/// The mean of each picture's channels, float or int8, summed a row at a time.
+pub fn mean(cx: &mut Lowering<'_>, node: &Node, params: MeanParams) -> Outcome {
+    let [pictures, height, width, channels] =
+        [params.pictures, params.height, params.width, params.channels].map(|size| size as usize);
+    let kernel =
+        if cx.graph[node.inputs[0]].dtype() == DType::F32 { id::MEAN_F32 } else { id::MEAN_I8 };
+    let (extent, unit_work) = (pictures * height, width * channels);
+    let inputs = vec![cx.rows(node.inputs[0], extent)];
+    let outputs =
+        vec![cx.rows(node.outputs[0], pictures).with(Access::Whole), cx.accumulator(4 * channels)];
+    cx.push(Stage {
+        kernel,
+        params: params.as_bytes().to_vec(),
+        inputs,
+        outputs,
+        extent,
+        unit_work,
+        ..Stage::default()
+    });
+    Ok(Lowered::Done)
+}

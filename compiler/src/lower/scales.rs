@@ -1,0 +1,45 @@
+//! Turns real scales and bounds into the integers that TensorFlow Lite Micro would use.
+
+use pellet_kernels_cpu::arithmetic::Limits;
+use pellet_kernels_cpu::fixed_point::Scale;
+use pellet_runtime::DType;
+
+use crate::error::{Refusal, ensure};
+use crate::graph::Tensor;
+use crate::graph::op::Clamp;
+
+/// The nearest fixed-point number to a ratio of scales.
+pub fn fixed(real: f64) -> Result<Scale, Refusal> {
+    const ONE: f64 = (1u64 << 31) as f64;
+    ensure!((0.0..ONE).contains(&real), "the ratio of its scales, {real:e}, is out of range");
+    let (fraction, mut shift) = libm::frexp(real);
+    let mut multiplier = (fraction * ONE).round();
+    if multiplier == ONE {
+        (multiplier, shift) = (multiplier / 2.0, shift + 1);
+    }
+    Ok(if shift < -31 { Scale::default() } else { Scale { multiplier: multiplier as i32, shift } })
+}
+
+/// The limits of a stage from `input` to `output`, which are both float or both quantised.
+pub fn limits(input: &Tensor, output: &Tensor, clamp: Clamp) -> Result<Limits, Refusal> {
+    if output.dtype() == DType::F32 {
+        return Ok(Limits::floats(clamp.min, clamp.max));
+    }
+    let (lowest, highest) = match output.dtype() {
+        DType::I8 => (i8::MIN.into(), i8::MAX.into()),
+        DType::U8 => (0, u8::MAX.into()),
+        DType::I16 => (i16::MIN.into(), i16::MAX.into()),
+        _ => (i32::MIN, i32::MAX),
+    };
+    let quantization = output.quantization()?;
+    let quantize = |bound: f32| {
+        let steps = (bound / quantization.scale).round() as i32;
+        steps.saturating_add(quantization.zero_point).clamp(lowest, highest)
+    };
+    Ok(Limits {
+        input_zero_point: input.quantization()?.zero_point,
+        output_zero_point: quantization.zero_point,
+        min: quantize(clamp.min),
+        max: quantize(clamp.max),
+    })
+}

@@ -1,0 +1,90 @@
+//! What a user can ask of the compiler.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use crate::Target;
+
+/// How to compile a model. Start from the default and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The device that weights are laid out for.
+    pub target: Target,
+    /// Shapes for inputs, by name, where the model leaves axes free or gives others.
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// Tensors to use as outputs in place of the model's own.
+    pub outputs: Vec<String>,
+    /// How to trade speed for RAM.
+    pub ram: Ram,
+    /// Whether inputs in the arena must survive a run.
+    pub keep_inputs: bool,
+    /// Whether operators may be merged. Results are the same either way.
+    pub fuse: bool,
+    /// The user's own keys and values, which the blob carries.
+    pub metadata: BTreeMap<String, String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            target: Target::default(),
+            shapes: BTreeMap::new(),
+            outputs: Vec::new(),
+            ram: Ram::default(),
+            keep_inputs: false,
+            fuse: true,
+            metadata: BTreeMap::new(),
+        }
+    }
+}
+
+/// A limit on a blob's `ram_bytes`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ram {
+    /// The fastest plan.
+    #[default]
+    Unlimited,
+    /// The fastest plan that fits in this many bytes.
+    Bytes(usize),
+    /// The smallest plan.
+    Min,
+}
+
+impl FromStr for Ram {
+    type Err = String;
+
+    /// Reads `min`, or a number of bytes that may end in `K` or `M` for 1024 and 1024².
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_ascii_lowercase().replace('_', "");
+        let (digits, suffix) = lower.split_at(lower.bytes().take_while(u8::is_ascii_digit).count());
+        let unit: Option<usize> = match suffix.trim_start() {
+            "min" if digits.is_empty() => return Ok(Self::Min),
+            "" | "b" => Some(1),
+            "k" | "kb" | "kib" => Some(1 << 10),
+            "m" | "mb" | "mib" => Some(1 << 20),
+            _ => None,
+        };
+        let bytes = unit.and_then(|unit| unit.checked_mul(digits.parse().ok()?));
+        bytes
+            .map(Self::Bytes)
+            .ok_or_else(|| format!("'{text}' is not a size; give 30720, 30K or min"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ram;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        assert_eq!("min".parse(), Ok(Ram::Min));
+        for text in ["30720", "30_720", "30K", "30 KiB"] {
+            assert_eq!(text.parse(), Ok(Ram::Bytes(30_720)), "{text}");
+        }
+        for text in ["", "K", "-1", "1.5M", "3min"] {
+            assert!(text.parse::<Ram>().is_err(), "{text}");
+        }
+    }
+}

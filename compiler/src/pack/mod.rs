@@ -1,0 +1,78 @@
+//! Chooses each layer's kernel for the target, and lays its weights out for that kernel.
+//!
+//! A target's module takes the layers that it has a layout for, and leaves the rest to [`plain`].
+
+mod plain;
+
+use pellet_kernels_cpu::arithmetic::Channel;
+use pellet_kernels_cpu::conv::ConvParams;
+use pellet_kernels_cpu::dense::DenseParams;
+use pellet_kernels_cpu::window::Axis;
+use pellet_runtime::format::KernelId;
+
+use crate::Target;
+use crate::graph::Data;
+
+/// A convolution or a fully connected layer.
+pub struct Layer {
+    pub params: ConvParams,
+    pub weights: Weights,
+}
+
+/// `values` are by output channel, row, column and input channel.
+pub enum Weights {
+    Int8 { values: Vec<i8>, channels: Vec<Channel> },
+    Float { values: Vec<f32>, biases: Vec<f32> },
+}
+
+/// The kernel families that run layers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Conv,
+    Depthwise,
+    /// The whole input is one vector.
+    Dense,
+}
+
+/// What the units of a stage's range are.
+pub enum Units {
+    Rows,
+    /// Blocks of output channels, with the input and the output as one row each.
+    Channels {
+        count: usize,
+    },
+}
+
+pub struct Packed {
+    pub kernel: KernelId,
+    pub params: Vec<u8>,
+    /// The stage's inputs after the first.
+    pub constants: Vec<Data>,
+    pub units: Units,
+    pub scratch_bytes: usize,
+}
+
+impl Layer {
+    pub fn family(&self) -> Family {
+        let ConvParams { window, groups, in_channels, .. } = self.params;
+        let is_point = |axis: Axis| [axis.input, axis.output, axis.taps, axis.pad] == [1, 1, 1, 0];
+        if groups == 1 && window.pictures == 1 && is_point(window.y) && is_point(window.x) {
+            Family::Dense
+        } else if groups > 1 && in_channels == 1 {
+            Family::Depthwise
+        } else {
+            Family::Conv
+        }
+    }
+
+    /// The parameters and units of a [`Family::Dense`] layer that is computed in blocks of channels.
+    pub fn as_dense(&self, unit_channels: u32) -> (DenseParams, Units) {
+        let ConvParams { in_channels: inputs, out_channels: outputs, limits, .. } = self.params;
+        let units = Units::Channels { count: outputs.div_ceil(unit_channels) as usize };
+        (DenseParams { inputs, outputs, unit_channels, limits }, units)
+    }
+}
+
+pub fn pack(layer: &Layer, _target: Target) -> Packed {
+    plain::pack(layer)
+}

@@ -1,0 +1,103 @@
+//! Records what the portable kernels make of seeded inputs, so that a board can check itself.
+
+use pellet_runtime::format::{InputRange, Sample, SectionKind, SelfTestRecord};
+use pellet_runtime::{DType, Pipeline, Session};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::emit::Writer;
+use crate::stages::Stages;
+use crate::{Error, execute};
+
+const SEED: u32 = 0x5EED_1E55;
+const SAMPLES_PER_OUTPUT: usize = 8;
+/// Floats may differ by this share of the larger of 1 and the output's largest magnitude, since
+/// tuned kernels add in another order.
+const FLOAT_TOLERANCE: f32 = 2e-3;
+
+/// Adds a self-test, unless the model refuses such inputs. Either way this verifies the blob.
+pub fn add(blob: &mut Writer, stages: &Stages) -> Result<(), Error> {
+    let is_exact = !stages.has_floats;
+    match execute::with_session(blob, |session| record(session, is_exact))? {
+        Ok(Some(section)) => blob.optional(SectionKind::SELF_TEST, section),
+        Ok(None) => {}
+        Err(pellet_runtime::Error::Fault { fault, .. })
+            if fault != pellet_runtime::kernel::Fault::Mismatch => {}
+        Err(error) => return Err(Error::Internal(error.to_string())),
+    }
+    Ok(())
+}
+
+fn record(
+    session: &mut Session<'_>,
+    is_exact: bool,
+) -> Result<Option<Vec<u8>>, pellet_runtime::Error> {
+    let inputs = session.blob().inputs();
+    let types: Vec<_> = inputs.map(|port| (port.dtype(), port.quantization().is_some())).collect();
+    let ranges: Vec<_> =
+        types.iter().map(|&(dtype, is_quantized)| range(dtype, is_quantized)).collect();
+    let mut seed = SEED;
+    for (index, (range, (dtype, _))) in ranges.iter().zip(types).enumerate() {
+        range.fill(session.input_bytes(index)?, dtype.size(), &mut seed);
+    }
+    session.run()?;
+
+    let mut samples = Vec::new();
+    for (index, port) in session.blob().outputs().enumerate().filter(|_| !is_exact) {
+        samples.extend(sample(index, port, session.output_bytes(index)?));
+    }
+    if !is_exact && samples.is_empty() {
+        return Ok(None);
+    }
+    // Floats depend on the compiling machine's maths only in their last bits, but a digest would not.
+    let digest = if is_exact { SelfTestRecord::digest_of(session)? } else { 0 };
+    let head = SelfTestRecord { seed: SEED, digest };
+    Ok(Some([head.as_bytes(), ranges.as_bytes(), samples.as_bytes()].concat()))
+}
+
+/// Bit patterns that are valid input for most models.
+fn range(dtype: DType, is_quantized: bool) -> InputRange {
+    // Floats run from 1/8 up to 1.
+    let (low, end) = match dtype {
+        DType::F32 => (0x3E00_0000, 0x3F80_0000),
+        DType::Bf16 => (0x3E00, 0x3F80),
+        DType::F16 => (0x3000, 0x3C00),
+        DType::I8 => (-128, 128),
+        DType::U8 => (0, 256),
+        DType::I16 if is_quantized => (-32_768, 32_768),
+        // Plain integers are mostly indexes and masks.
+        _ => (0, 2),
+    };
+    InputRange { low, count: (end - low) as u32 }
+}
+
+/// Bounds for some elements of an output that was computed with floats. Indexes and flags get none,
+/// because a last bit can turn them.
+fn sample(output: usize, port: pellet_runtime::Port<'_>, bytes: &[u8]) -> Vec<Sample> {
+    let elements = bytes.chunks_exact(port.dtype().size());
+    let key = |value: f32| Sample::key(DType::F32, value.as_bytes());
+    let bounds: Vec<Option<(i32, i32)>> = if port.dtype() == DType::F32 {
+        let values = elements.filter_map(|bytes| f32::read_from_bytes(bytes).ok());
+        let largest =
+            values.clone().filter(|value| value.is_finite()).map(f32::abs).fold(1.0, f32::max);
+        let slack = FLOAT_TOLERANCE * largest;
+        values
+            .map(|value| value.is_finite().then(|| (key(value - slack), key(value + slack))))
+            .collect()
+    } else if port.quantization().is_some() {
+        let steps = elements.map(|bytes| Sample::key(port.dtype(), bytes));
+        steps.map(|value| Some((value.saturating_sub(2), value.saturating_add(2)))).collect()
+    } else {
+        Vec::new()
+    };
+    let chosen =
+        bounds.iter().enumerate().step_by(bounds.len().div_ceil(SAMPLES_PER_OUTPUT).max(1));
+    let samples = chosen.filter_map(|(element, bounds)| {
+        bounds.map(|(low, high)| Sample {
+            output: output as u32,
+            element: element as u32,
+            low,
+            high,
+        })
+    });
+    samples.collect()
+}
