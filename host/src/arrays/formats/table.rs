@@ -163,7 +163,7 @@ impl Table {
             corner_is_empty = has_corner(body[0]) && self.row_lens[1] == width + 1;
             let fits_with_it = self.numbers.len().is_multiple_of(len);
             let fits_without_it = (self.numbers.len() - width).is_multiple_of(len);
-            if corner_is_empty || (fits_without_it && !fits_with_it) {
+            if corner_is_empty || (fits_without_it && !fits_with_it && width > 2) {
                 self.numbers.drain(..self.row_lens.remove(0));
                 self.notes.push(format!("skipped the column numbers in line {}", body[0].0));
             } else if fits_without_it && width > 2 && self.numbers[0] == 0.0 {
