@@ -7,7 +7,7 @@ use pellet_runtime::format::Backend;
 
 use crate::Error;
 
-pub(crate) const SYNTAX: &str = "auto, cpu, cpu:portable, opencl[:NAME] or npu[:NAME]";
+pub(crate) const SYNTAX: &str = "auto, cpu[:NAME], opencl[:NAME] or npu[:NAME]";
 
 const KINDS: [(&str, Backend); 3] =
     [("cpu", Backend::CPU), ("opencl", Backend::OPENCL), ("npu", Backend::LEVEL_ZERO)];

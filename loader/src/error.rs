@@ -33,6 +33,9 @@ pub enum Error {
     /// The text names no device.
     #[error("there is no device `{0}`; give {syntax}", syntax = device::SYNTAX)]
     UnknownDevice(String),
+    /// This machine has no device of that name.
+    #[error("there is no `{device}` here; there is {}", present.join(", "))]
+    NoSuchDevice { device: Device, present: Vec<String> },
     /// The blob was compiled for another kind of device than the one asked for.
     #[error(
         "the blob was compiled for {}, and cannot run on `{device}`; compile it with that --target",

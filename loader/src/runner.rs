@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use pellet_runtime::format::Backend;
-use pellet_runtime::{Blob, Descriptor, Pipeline};
+use pellet_runtime::{Blob, Descriptor, Pipeline, Progress};
 
 use crate::cpu::Cpu;
 use crate::{Device, Error, OwnedBlob, Profile};
@@ -30,6 +30,11 @@ impl Default for Options {
 pub(crate) trait Engine: Pipeline<Error = Error> + Send {
     /// The device in use, for people.
     fn device_name(&self) -> String;
+
+    /// See [`Runner::step`].
+    fn step(&mut self, chain: &mut [Descriptor<'_>], _budget: u32) -> Result<Progress, Error> {
+        self.run_with(chain).map(|()| Progress::Done)
+    }
 
     /// As [`Pipeline::run_with`], recording each stage's time.
     fn run_profiled(
@@ -62,6 +67,12 @@ impl Runner {
     /// The device in use, for people.
     pub fn device_name(&self) -> String {
         self.0.device_name()
+    }
+
+    /// As [`Session::step`](pellet_runtime::Session::step), on the calling thread alone. Other
+    /// devices than the CPU finish in one step.
+    pub fn step(&mut self, chain: &mut [Descriptor<'_>], budget: u32) -> Result<Progress, Error> {
+        self.0.step(chain, budget)
     }
 
     /// As [`Pipeline::run_with`], adding the run to a `profile` of this blob.

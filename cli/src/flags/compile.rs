@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use pellet_compiler::{Error, Options, Ram, Target};
 use pellet_loader::OwnedBlob;
 use pellet_runtime::format::MAGIC;
 
@@ -14,8 +16,8 @@ use crate::report::WrongUsage;
 #[command(next_help_heading = "Compiling")]
 pub struct CompileFlags {
     /// The processor to tune for [default: host]
-    #[arg(long)]
-    pub target: Option<String>,
+    #[arg(long, value_parser = target())]
+    pub target: Option<Target>,
 
     /// The shape of an input that the model leaves free
     #[arg(long = "shape", value_name = "NAME=1x3x48x192", value_parser = shape)]
@@ -27,7 +29,7 @@ pub struct CompileFlags {
 
     /// Take the fastest plan that fits this much RAM, or the smallest plan
     #[arg(long, value_name = "BYTES|min")]
-    pub ram: Option<String>,
+    pub ram: Option<Ram>,
 
     /// Keep inputs through a run, at the cost of their memory
     #[arg(long)]
@@ -43,9 +45,25 @@ pub struct CompileFlags {
 }
 
 impl CompileFlags {
+    /// What the flags ask of the compiler.
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.target = self.target.unwrap_or_default();
+        options.shapes = self.shapes.iter().cloned().collect();
+        options.outputs = self.outputs.clone();
+        options.ram = self.ram.unwrap_or_default();
+        options.keep_inputs = self.keep_inputs;
+        options.fuse = !self.no_fuse;
+        options.metadata = self.metadata.iter().cloned().collect();
+        options
+    }
+
     /// Compiles a model file.
     pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
-        bail!("{}: this build has no compiler", model.display())
+        match pellet_compiler::compile(model, &self.options()) {
+            Err(error @ Error::Read { .. }) => Err(error.into()),
+            outcome => outcome.with_context(|| model.display().to_string()),
+        }
     }
 
     /// Opens a blob, or compiles a model.
@@ -91,6 +109,11 @@ pub fn is_model(path: &Path) -> bool {
         && path.extension().is_none_or(|extension| extension != "pellet")
         && File::open(path)
             .is_ok_and(|mut file| file.read_exact(&mut start).is_err() || start != MAGIC)
+}
+
+fn target() -> impl TypedValueParser<Value = Target> {
+    let names = Target::ALL.iter().map(|target| target.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Target>())
 }
 
 fn shape(text: &str) -> Result<(String, Vec<usize>), String> {

@@ -5,7 +5,7 @@ use pellet_loader::{Device, Options};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceFlags {
-    /// auto, cpu, cpu:portable, opencl[:NAME] or npu[:NAME]
+    /// auto, cpu, opencl or npu; add :NAME to choose among them, as in cpu:portable
     #[arg(long, default_value = "auto")]
     device: Device,
 

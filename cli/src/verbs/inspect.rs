@@ -145,5 +145,5 @@ fn kernels(blob: &Blob<'_>) -> Vec<String> {
 }
 
 fn kernel_name(id: KernelId) -> String {
-    format!("kernel {}", id.0)
+    pellet_kernels_cpu::name(id).map_or_else(|| format!("kernel {}", id.0), String::from)
 }

@@ -5,7 +5,7 @@ mod pool;
 
 use memmap2::MmapMut;
 use pellet_runtime::kernel::Kernel;
-use pellet_runtime::{Blob, Descriptor, Pipeline, Program, Session};
+use pellet_runtime::{Blob, Descriptor, Pipeline, Program, Progress, Session};
 use self_cell::{MutBorrow, self_cell};
 
 pub use pool::Pool;
@@ -28,11 +28,12 @@ self_cell! {
 pub(crate) struct Cpu {
     session: OwnedSession,
     pool: Pool,
+    instruction_set: &'static str,
 }
 
 impl Cpu {
     pub fn new(blob: OwnedBlob, options: &Options) -> Result<Self, Error> {
-        let kernels = kernels(options)?;
+        let (instruction_set, kernels) = kernels(options)?;
         let pool = Pool::new(&blob.blob(), options.threads)?;
         // A session puts the state first.
         let state_bytes = blob.blob().state_bytes();
@@ -41,24 +42,29 @@ impl Cpu {
         let session = OwnedSession::try_new((blob, MutBorrow::new(ram)), |(blob, ram)| {
             Session::new(Program::verify(blob.blob(), kernels)?, &mut ram.borrow_mut()[padding..])
         })?;
-        Ok(Self { session, pool })
+        Ok(Self { session, pool, instruction_set })
     }
 }
 
-fn kernels(options: &Options) -> Result<&'static [&'static Kernel], Error> {
-    match options.device.name() {
-        None => Ok(&[]),
-        Some("portable") => Ok(&[]),
-        Some(_) => Err(Error::UnknownDevice(options.device.to_string())),
-    }
+/// The table that `cpu:NAME` names, or else the fastest.
+fn kernels(options: &Options) -> Result<(&'static str, &'static [&'static Kernel]), Error> {
+    let is_chosen = |(name, _): &(&str, _)| options.device.name().is_none_or(|it| it == *name);
+    pellet_kernels_cpu::tables().find(is_chosen).ok_or_else(|| Error::NoSuchDevice {
+        device: options.device.clone(),
+        present: pellet_kernels_cpu::tables().map(|(name, _)| format!("cpu:{name}")).collect(),
+    })
 }
 
 impl Engine for Cpu {
     fn device_name(&self) -> String {
         match self.pool.threads() {
-            1 => "the CPU, 1 thread".into(),
-            threads => format!("the CPU, {threads} threads"),
+            1 => format!("cpu:{}, 1 thread", self.instruction_set),
+            threads => format!("cpu:{}, {threads} threads", self.instruction_set),
         }
+    }
+
+    fn step(&mut self, chain: &mut [Descriptor<'_>], budget: u32) -> Result<Progress, Error> {
+        Ok(self.session.with_dependent_mut(|_, session| session.step(chain, budget))?)
     }
 
     fn run_profiled(
