@@ -2,13 +2,18 @@
 
 use std::fs;
 use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
+use anyhow::{Context, Result, anyhow};
+use pellet_compiler::Options;
+use pellet_runtime::kernel::Kernel;
+use pellet_runtime::{Program, Session};
 pub use xtask::corpus::Case;
 use xtask::python::Venv;
 use xtask::{corpus, paths};
 
-use crate::{Run, python};
+use crate::{Guarded, Run, Trial, python};
 
 /// The published models whose names match one of `patterns`, such as `mlperf_*_int8`.
 ///
@@ -48,4 +53,51 @@ pub fn written_by(script: &str) -> PathBuf {
         fs::write(stamp, digest).unwrap();
     }
     folder
+}
+
+/// Asserts that each case, compiled with `options`, gives its expected outputs on this CPU.
+#[track_caller]
+pub fn check(cases: &[Case], options: &Options) {
+    each(cases, |case| {
+        let blob =
+            compile(case, options).and_then(|blob| run(case, &blob, pellet_kernels_cpu::best()));
+        blob.with_context(|| options.target)
+    });
+}
+
+/// Calls `test` with every case, and then fails with a list of those that it failed or panicked on.
+#[track_caller]
+pub fn each(cases: &[Case], mut test: impl FnMut(&Case) -> Result<()>) {
+    let failures = cases.iter().filter_map(|case| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| test(case)));
+        let error = outcome.unwrap_or_else(|_| Err(anyhow!("panicked"))).err()?;
+        Some(format!("\n{}: {error:#}", case.model().display()))
+    });
+    let failures: Vec<_> = failures.collect();
+    assert!(
+        failures.is_empty(),
+        "{} of {} failed:{}",
+        failures.len(),
+        cases.len(),
+        failures.concat()
+    );
+}
+
+/// The case's blob, compiled with `options` and the case's own shapes.
+pub fn compile(case: &Case, options: &Options) -> Result<Vec<u8>> {
+    let mut options = options.clone();
+    for shape in &case.shapes {
+        let (name, sizes) = shape.split_once('=').context("a shape has no name")?;
+        let sizes = sizes.split('x').map(str::parse).collect::<Result<_, _>>()?;
+        options.shapes.insert(name.to_owned(), sizes);
+    }
+    Ok(pellet_compiler::compile(&case.model(), &options)?)
+}
+
+/// Runs the case's blob on `kernels`, in a dirty arena of just its size, and checks the outputs.
+pub fn run(case: &Case, blob: &[u8], kernels: &[&Kernel]) -> Result<()> {
+    let blob = Guarded::of(blob);
+    let program = Program::load(&blob, kernels)?;
+    let mut ram = Guarded::new(program.blob().ram_bytes());
+    Trial::of(case).run(&mut Session::new(program, &mut ram)?)
 }

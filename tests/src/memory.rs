@@ -51,7 +51,11 @@ impl DerefMut for Guarded {
 
 impl Drop for Guarded {
     fn drop(&mut self) {
-        let mut outside = self.whole[..self.start].iter().chain(&self.whole[self.start + self.len..]);
-        assert!(std::thread::panicking() || outside.all(|it| *it == CANARY), "a canary was overwritten");
+        let mut outside =
+            self.whole[..self.start].iter().chain(&self.whole[self.start + self.len..]);
+        assert!(
+            std::thread::panicking() || outside.all(|it| *it == CANARY),
+            "a canary was overwritten"
+        );
     }
 }

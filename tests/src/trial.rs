@@ -21,7 +21,11 @@ impl Trial {
     /// Reads them.
     pub fn of(case: &Case) -> Self {
         let read = |file| Array::read_all(&case.folder.join(file));
-        Self { inputs: read("inputs.npz"), expected: read("expected.npz"), tolerance: case.tolerance }
+        Self {
+            inputs: read("inputs.npz"),
+            expected: read("expected.npz"),
+            tolerance: case.tolerance,
+        }
     }
 
     /// How many inferences there are.
@@ -40,7 +44,11 @@ impl Trial {
     }
 
     /// Sets the inputs of one inference.
-    pub fn feed<P: Pipeline<Error: std::fmt::Display>>(&self, step: usize, pipeline: &mut P) -> Result<()> {
+    pub fn feed<P: Pipeline<Error: std::fmt::Display>>(
+        &self,
+        step: usize,
+        pipeline: &mut P,
+    ) -> Result<()> {
         for (index, array) in self.inputs.iter().enumerate() {
             let input = pipeline.input_bytes(index).map_err(|error| anyhow!("{error}"))?;
             input.copy_from_slice(array.step(step));
@@ -49,7 +57,11 @@ impl Trial {
     }
 
     /// Checks the outputs that a pipeline holds against those of one inference.
-    pub fn check_outputs<P: Pipeline<Error: std::fmt::Display>>(&self, step: usize, pipeline: &P) -> Result<()> {
+    pub fn check_outputs<P: Pipeline<Error: std::fmt::Display>>(
+        &self,
+        step: usize,
+        pipeline: &P,
+    ) -> Result<()> {
         (0..self.expected.len()).try_for_each(|index| {
             let bytes = pipeline.output_bytes(index).map_err(|error| anyhow!("{error}"))?;
             self.check_output(step, index, bytes)
@@ -65,7 +77,9 @@ impl Trial {
     /// Checks the archive that `pellet run --output` wrote for the whole sequence.
     pub fn check_archive(&self, path: &std::path::Path) -> Result<()> {
         let outputs = Array::read_all(path);
-        let forms = |arrays: &[Array]| -> Vec<_> { arrays.iter().map(|it| (it.dtype, it.shape.clone())).collect() };
+        let forms = |arrays: &[Array]| -> Vec<_> {
+            arrays.iter().map(|it| (it.dtype, it.shape.clone())).collect()
+        };
         let (found, wanted) = (forms(&outputs), forms(&self.expected));
         ensure!(found == wanted, "the outputs are {found:?}, not {wanted:?}");
         outputs.iter().enumerate().try_for_each(|(index, array)| {
@@ -75,9 +89,14 @@ impl Trial {
 
     fn check_ports(&self, blob: &Blob<'_>) -> Result<()> {
         let counts = (blob.inputs().len(), blob.outputs().len());
-        ensure!(counts == (self.inputs.len(), self.expected.len()), "the blob has {counts:?} ports");
+        ensure!(
+            counts == (self.inputs.len(), self.expected.len()),
+            "the blob has {counts:?} ports"
+        );
         let arrays = self.inputs.iter().chain(&self.expected);
-        arrays.zip(blob.inputs().chain(blob.outputs())).try_for_each(|(array, port)| array.suits(&port))
+        arrays
+            .zip(blob.inputs().chain(blob.outputs()))
+            .try_for_each(|(array, port)| array.suits(&port))
     }
 }
 
@@ -87,9 +106,11 @@ fn compare(expected: &Array, step: usize, found: &[u8], tolerance: f64) -> Resul
     if found == wanted {
         return Ok(());
     }
-    let spec = Spec { name: String::new(), dtype: expected.dtype, shape: Vec::new(), quantization: None };
+    let spec =
+        Spec { name: String::new(), dtype: expected.dtype, shape: Vec::new(), quantization: None };
     let magnitudes = spec.stored_values(&expected.bytes).map(f64::abs).filter(|it| it.is_finite());
-    let allowed = tolerance * if spec.dtype.is_float() { magnitudes.fold(1.0, f64::max) } else { 1.0 };
+    let allowed =
+        tolerance * if spec.dtype.is_float() { magnitudes.fold(1.0, f64::max) } else { 1.0 };
     let agree = |a: f64, b: f64| a == b || (a - b).abs() <= allowed || (a.is_nan() && b.is_nan());
     let pairs = spec.stored_values(found).zip(spec.stored_values(wanted));
     let total = pairs.len();

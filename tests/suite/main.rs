@@ -1,4 +1,12 @@
 //! Tests that span crates, a module for each topic. `docs/testing.md` says how to add one.
 
+mod bad_blobs;
+mod bad_input;
+mod bad_models;
+mod corpus;
+mod determinism;
+mod embedding;
+mod exactness;
 mod example;
 mod input_files;
+mod random_networks;

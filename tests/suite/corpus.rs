@@ -1,0 +1,19 @@
+//! Published models give the results of their reference engines.
+
+use pellet_compiler::Options;
+use pellet_tests::{CPU_TARGETS, cases, options_for};
+
+const SUPPORTED: &[&str] = &["mlperf_*_int8", "mlperf_*_f32"];
+
+#[test]
+fn every_supported_model_is_right() {
+    cases::check(&cases::corpus(SUPPORTED), &Options::default());
+}
+
+#[test]
+fn the_mlperf_int8_models_are_exact_for_every_target() {
+    let models = cases::corpus(&["mlperf_*_int8"]);
+    for target in CPU_TARGETS {
+        cases::check(&models, &options_for(target));
+    }
+}
