@@ -11,6 +11,15 @@ macro_rules! ids {
             pub const $constant: KernelId = KernelId($value);
         )*
 
+        /// Invokes `$each!(NAME)` for every ID, for the C library to export a symbol for each.
+        #[macro_export]
+        #[doc(hidden)]
+        macro_rules! for_each_id {
+            ($each:ident) => {
+                $($each!($constant);)*
+            };
+        }
+
         /// The name of a kernel that this release knows.
         pub fn name(id: KernelId) -> Option<&'static str> {
             match id.0 {

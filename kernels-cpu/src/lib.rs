@@ -30,4 +30,4 @@ pub mod window;
 mod support;
 
 pub use id::name;
-pub use table::{PORTABLE, best, tables};
+pub use table::{BUILT_IN, PORTABLE, best, tables};

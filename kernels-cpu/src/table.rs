@@ -25,6 +25,10 @@ pub const PORTABLE: &[&Kernel] = &[
     &binary::BINARY_I64,
 ];
 
+/// A kernel for every ID: the fastest that need no detection at run time. Firmware, in Rust or C,
+/// picks its kernels from this while it is compiled.
+pub const BUILT_IN: &[&Kernel] = PORTABLE;
+
 /// A kernel for every ID: the fastest that this CPU can run.
 pub fn best() -> &'static [&'static Kernel] {
     tables().next().map_or(PORTABLE, |(_, table)| table)

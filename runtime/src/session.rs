@@ -91,6 +91,11 @@ impl<'a> Session<'a> {
         self.advance(chain, Some(budget), &mut Inline)
     }
 
+    /// Whether a stepped run is unfinished.
+    pub fn is_running(&self) -> bool {
+        self.cursor.is_some()
+    }
+
     /// As [`Pipeline::run_with`], with each task given to `dispatch`.
     pub fn run_on(
         &mut self,
