@@ -105,7 +105,7 @@ numpy.save('complex.npy', numpy.zeros((1, 8, 8, 1), 'complex64'))";
         "[1, 8, 9, 1]",
         "[1, 8, 8, 1]",
     ]);
-    desk.refuses_to_run("good.pellet", "large.npy").says(&["large.npy", "int8", "1000"]);
+    desk.refuses_to_run("good.pellet", "large.npy").says(&["large.npy", "int8", "int32"]);
     desk.refuses_to_run("good.pellet", "complex.npy").says(&["complex.npy"]);
     desk.refuses_to_run("good.pellet", "absent.npy").says(&["absent.npy"]);
 }
