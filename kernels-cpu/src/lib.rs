@@ -17,14 +17,21 @@ mod table;
 
 pub mod arithmetic;
 pub mod binary;
+pub mod cast;
+pub mod compare;
 pub mod conv;
 pub mod copy;
 pub mod dense;
 pub mod depthwise;
 pub mod fixed_point;
+pub mod index;
+pub mod matmul;
 pub mod nest;
 pub mod pool;
+pub mod reduce;
+pub mod resample;
 pub mod softmax;
+pub mod unary;
 pub mod window;
 
 mod support;

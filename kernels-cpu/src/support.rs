@@ -1,6 +1,6 @@
 //! What every family's checks and portable kernels use.
 
-use pellet_runtime::kernel::{Dims, Fault, Stage, require};
+use pellet_runtime::kernel::{Call, Dims, Fault, Rows, Stage, require};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 /// Declares the static for a kernel written in safe Rust, named as its ID is.
@@ -82,6 +82,23 @@ pub(crate) fn pieces<T>(elements: &[T], len: usize) -> impl Iterator<Item = &[T]
         (piece, rest) = rest.split_at_checked(len)?;
         Some(piece)
     })
+}
+
+/// Calls `compute` with the same rows of an input and an output, as many at once as lie together.
+#[inline(always)]
+pub(crate) fn each_row_run<In, Out>(
+    call: &Call<'_>,
+    input: Rows<'_, In>,
+    output: Rows<'_, Out>,
+    mut compute: impl FnMut(&[In], &[Out]) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut rows = call.range();
+    while !rows.is_empty() {
+        let (cells, count) = output.run(rows.start, input.run(rows.start, rows.len()).1);
+        compute(input.run(rows.start, count).0, cells)?;
+        rows.start += count;
+    }
+    Ok(())
 }
 
 /// Elements that a kernel holds on the stack at once: enough for a host's vector unit, and few

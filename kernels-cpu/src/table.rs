@@ -2,7 +2,10 @@
 
 use pellet_runtime::kernel::Kernel;
 
-use crate::{binary, conv, copy, dense, depthwise, pool, softmax};
+use crate::{
+    binary, cast, compare, conv, copy, dense, depthwise, index, matmul, pool, reduce, resample,
+    softmax, unary,
+};
 
 /// A kernel for every ID, in plain Rust. These define the right results.
 pub const PORTABLE: &[&Kernel] = &[
@@ -23,6 +26,26 @@ pub const PORTABLE: &[&Kernel] = &[
     &softmax::SOFTMAX_F32,
     &binary::BINARY_I32,
     &binary::BINARY_I64,
+    &unary::UNARY_F32,
+    &cast::CAST,
+    &compare::COMPARE_F32,
+    &compare::COMPARE_I32,
+    &compare::COMPARE_I64,
+    &compare::SELECT,
+    &reduce::REDUCE_F32,
+    &reduce::REDUCE_I32,
+    &reduce::REDUCE_I64,
+    &reduce::TOP_K_I8,
+    &reduce::TOP_K_F32,
+    &reduce::TOP_K_I32,
+    &reduce::TOP_K_I64,
+    &matmul::MATMUL_F32,
+    &index::GATHER,
+    &index::SCATTER_F32,
+    &index::SCATTER_I32,
+    &index::SCATTER_I64,
+    &resample::RESAMPLE_F32,
+    &resample::RESAMPLE_NEAREST,
 ];
 
 /// A kernel for every ID: the fastest that need no detection at run time. Firmware, in Rust or C,

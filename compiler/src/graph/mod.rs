@@ -91,6 +91,15 @@ impl Graph {
         self.add(Tensor { data: Some(Data::of(values)), ..tensor })
     }
 
+    /// Adds a scalar constant that stands for zero in the type of `tensor`.
+    pub fn zero_like(&mut self, tensor: TensorId) -> Result<TensorId, Refusal> {
+        let zero = self[tensor].ty.quant.as_ref().map_or(0, |quant| quant.at(0).zero_point);
+        let Type { dtype, quant } = self[tensor].ty.clone();
+        let data = Data::of(&i64::from(zero).to_le_bytes()[..dtype.size()]);
+        let ty = Type { dtype, quant: quant.map(|quant| quant.at(0).into()) };
+        self.add(Tensor { data: Some(data), ..Tensor::new(&self.origin.name, ty, &[]) })
+    }
+
     /// Adds a node with one output, of the type that the operator implies.
     pub fn apply(&mut self, op: Op, inputs: &[TensorId]) -> Result<TensorId, Refusal> {
         Ok(self.apply_all(op, inputs, None)?[0])

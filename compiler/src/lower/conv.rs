@@ -5,7 +5,7 @@ use pellet_kernels_cpu::conv::ConvParams;
 use pellet_kernels_cpu::window::{Axis, Window};
 use pellet_runtime::DType;
 
-use super::{Lowered, Lowering, Outcome, pool, scales, unsupported_types};
+use super::{Lowered, Lowering, Outcome, matmul, pool, scales, unsupported_types, volume};
 use crate::error::{Refusal, ensure};
 use crate::graph::op::{Clamp, Slide};
 use crate::graph::{Node, Op, Tensor};
@@ -19,16 +19,22 @@ pub fn conv(
     groups: usize,
     clamp: Clamp,
 ) -> Outcome {
+    if slides.len() == 3 {
+        return volume::conv(cx, node, slides, groups, clamp);
+    }
     let [input, weights, output] =
         [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
-    let window = pool::window(input, output, &weights.shape[1..], slides)?;
+    let window = pool::window(input, output, &weights.shape[1..], slides);
     push_layer(cx, node, window, groups, clamp)
 }
 
 /// Each of the input's rows is a line of pixels under a window of one tap.
 pub fn fully_connected(cx: &mut Lowering<'_>, node: &Node, clamp: Clamp) -> Outcome {
     let input = &cx.graph[node.inputs[0]];
-    ensure!(input.elements() > 0, "{input} is empty");
+    if input.dtype() == DType::F32 && node.inputs[1..].iter().any(|&id| cx.graph[id].data.is_none())
+    {
+        return matmul::dynamic_fully_connected(cx, node, clamp);
+    }
     let (height, width) = (input.rows(), input.elements() / input.rows() / input.channels());
     let window =
         Window { pictures: 1, y: Axis::identity(height as u32), x: Axis::identity(width as u32) };

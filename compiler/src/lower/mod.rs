@@ -6,11 +6,22 @@
 mod binary;
 mod context;
 mod conv;
+mod conv_transpose;
+mod elementwise;
+mod index;
+mod matmul;
 mod nest;
 mod pool;
 mod rearrange;
+mod reduce;
+mod resize;
 mod scales;
 mod softmax;
+mod volume;
+mod widen;
+
+use pellet_runtime::DType;
+use pellet_runtime::format::KernelId;
 
 use self::context::Lowering;
 use crate::error::{Refusal, ensure, refuse};
@@ -71,19 +82,65 @@ fn lower_fully(cx: &mut Lowering<'_>, node: &Node) -> Result<(), Refusal> {
 }
 
 fn lower_node(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
-    match &node.op {
-        Op::Conv { slides, groups, clamp } => conv::conv(cx, node, slides, *groups, *clamp),
-        Op::FullyConnected { clamp } => conv::fully_connected(cx, node, *clamp),
-        Op::Pool { kind, taps, slides, clamp } => pool::pool(cx, node, *kind, taps, slides, *clamp),
-        Op::Binary { op, clamp } => binary::binary(cx, node, *op, *clamp),
-        Op::Softmax { beta, logarithm } => softmax::softmax(cx, node, *beta, *logarithm),
+    let empty = node.inputs.iter().map(|&id| &cx.graph[id]).find(|input| input.elements() == 0);
+    if let Some(empty) = empty.filter(|_| !matches!(node.op, Op::Concat { .. } | Op::Pad { .. })) {
+        refuse!("{empty} is empty");
+    }
+    if let Some(rewritten) = widen::rewrite(cx, node)? {
+        return Ok(rewritten);
+    }
+    match node.op {
+        Op::Conv { ref slides, groups, clamp } => conv::conv(cx, node, slides, groups, clamp),
+        Op::ConvTranspose { ref slides, groups, clamp, .. } => {
+            conv_transpose::conv_transpose(cx, node, slides, groups, clamp)
+        }
+        Op::FullyConnected { clamp } => conv::fully_connected(cx, node, clamp),
+        Op::MatMul => matmul::matmul(cx, node),
+        Op::Pool { kind, ref taps, ref slides, clamp } => {
+            pool::pool(cx, node, kind, taps, slides, clamp)
+        }
+        Op::Binary { op, clamp } => binary::binary(cx, node, op, clamp),
+        Op::Compare(comparison) => elementwise::compare(cx, node, comparison),
+        Op::Select => elementwise::select(cx, node),
+        Op::Unary(op) => elementwise::unary(cx, node, op),
+        Op::Clamp(clamp) => elementwise::clamp(cx, node, clamp),
+        Op::Cast(_) => elementwise::cast(cx, node),
+        Op::Softmax { beta, logarithm } => softmax::softmax(cx, node, beta, logarithm),
+        Op::Reduce { op, ref axes } => reduce::reduce(cx, node, op, axes),
+        Op::ArgExtreme { axis, largest, last_of_ties } => {
+            reduce::top_k(cx, node, axis, largest, last_of_ties)
+        }
+        Op::TopK { largest, .. } => {
+            reduce::top_k(cx, node, cx.graph[node.inputs[0]].rank() - 1, largest, false)
+        }
+        Op::CumSum { axis, exclusive, reverse } => {
+            reduce::cum_sum(cx, node, axis, exclusive, reverse)
+        }
+        Op::Resize(ref resize) => resize::resize(cx, node, resize),
         Op::Reshape(_) => Ok(node.inputs[0].into()),
-        Op::Transpose(order) => rearrange::transpose(cx, node, order),
-        Op::Slice(cuts) => rearrange::slice(cx, node, cuts),
+        Op::Transpose(ref order) => rearrange::transpose(cx, node, order),
+        Op::Slice(ref cuts) => rearrange::slice(cx, node, cuts),
         Op::Expand(_) => rearrange::expand(cx, node),
-        Op::Concat { axis } => rearrange::concat(cx, node, *axis),
-        Op::Pad { amounts, mode } => rearrange::pad(cx, node, amounts, *mode),
+        Op::Concat { axis } => rearrange::concat(cx, node, axis),
+        Op::Pad { ref amounts, mode } => rearrange::pad(cx, node, amounts, mode),
+        Op::Gather { axis, batch_axes } => index::gather(cx, node, axis, batch_axes),
+        Op::GatherNd { batch_axes } => index::gather_nd(cx, node, batch_axes),
+        Op::ScatterNd { combine } => index::scatter_nd(cx, node, combine),
         _ => refuse!("the operator is not supported"),
+    }
+}
+
+/// Of a family's kernels for f32, int32 and int64, the one for a node's first input.
+fn by_type(
+    cx: &Lowering<'_>,
+    node: &Node,
+    [float, int32, int64]: [KernelId; 3],
+) -> Result<KernelId, Refusal> {
+    match cx.graph[node.inputs[0]].dtype() {
+        DType::F32 => Ok(float),
+        DType::I32 => Ok(int32),
+        DType::I64 => Ok(int64),
+        _ => Err(unsupported_types(cx, node)),
     }
 }
 

@@ -1,10 +1,12 @@
 //! Describes how operands' elements are walked, as the loop nests that kernels take.
 
 use pellet_kernels_cpu::nest::Level;
+use pellet_runtime::format::KernelId;
+use zerocopy::IntoBytes;
 
-use super::Lowering;
-use crate::graph::{Tensor, TensorId};
-use crate::stages::{Access, Operand};
+use super::{Lowered, Lowering, Outcome};
+use crate::graph::{Node, Tensor, TensorId};
+use crate::stages::{Access, Operand, Stage};
 
 /// A loop over one axis, and how far each of up to three cursors moves along it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,16 +126,25 @@ impl Broadcast {
         }
     }
 
-    /// The stage, for a kernel whose parameters are `head` and then the nest.
-    pub fn stage(
-        self,
-        kernel: pellet_runtime::format::KernelId,
+    /// Adds the stage for a node whose inputs all broadcast.
+    pub fn push(
+        cx: &mut Lowering<'_>,
+        node: &Node,
+        kernel: KernelId,
         head: &[u8],
         work_per_element: usize,
-    ) -> crate::stages::Stage {
-        crate::stages::Stage {
+    ) -> Outcome {
+        let stage =
+            Self::new(cx, &node.inputs, node.outputs[0]).stage(kernel, head, work_per_element);
+        cx.push(stage);
+        Ok(Lowered::Done)
+    }
+
+    /// The stage, for a kernel whose parameters are `head` and then the nest.
+    pub fn stage(self, kernel: KernelId, head: &[u8], work_per_element: usize) -> Stage {
+        Stage {
             kernel,
-            params: [head, zerocopy::IntoBytes::as_bytes(&self.levels[..])].concat(),
+            params: [head, self.levels.as_bytes()].concat(),
             extent: self.output.view.rows,
             unit_work: self.row_len * work_per_element,
             inputs: self.inputs,

@@ -7,20 +7,14 @@ use pellet_kernels_cpu::window::{Axis, Window};
 use pellet_runtime::DType;
 use zerocopy::IntoBytes;
 
-use super::{Lowered, Lowering, Outcome, scales, unsupported_types};
-use crate::error::{Refusal, refuse};
+use super::{Lowered, Lowering, Outcome, scales, unsupported_types, volume};
 use crate::graph::op::{Clamp, Slide};
 use crate::graph::{Node, Tensor};
 use crate::stages::{Access, Operand, Stage};
 
 /// The window from `input` to `output`. A one-dimensional picture is a column, so that its
 /// positions are rows, which can be streamed.
-pub fn window(
-    input: &Tensor,
-    output: &Tensor,
-    taps: &[usize],
-    slides: &[Slide],
-) -> Result<Window, Refusal> {
+pub fn window(input: &Tensor, output: &Tensor, taps: &[usize], slides: &[Slide]) -> Window {
     let axis = |index: usize| Axis {
         input: input.shape[index + 1] as u32,
         output: output.shape[index + 1] as u32,
@@ -29,12 +23,8 @@ pub fn window(
         dilation: slides[index].dilation as u32,
         pad: slides[index].pad_before as u32,
     };
-    let pictures = input.shape[0] as u32;
-    match slides.len() {
-        1 => Ok(Window { pictures, y: axis(0), x: Axis::identity(1) }),
-        2 => Ok(Window { pictures, y: axis(0), x: axis(1) }),
-        _ => refuse!("windows in three dimensions are not supported"),
-    }
+    let x = if slides.len() == 1 { Axis::identity(1) } else { axis(1) };
+    Window { pictures: input.shape[0] as u32, y: axis(0), x }
 }
 
 /// The first input and the output of a node that slides `window`.
@@ -62,6 +52,9 @@ pub fn pool(
     slides: &[Slide],
     clamp: Clamp,
 ) -> Outcome {
+    if slides.len() == 3 {
+        return volume::pool(cx, node, kind, taps, slides, clamp);
+    }
     let (input, output) = (&cx.graph[node.inputs[0]], &cx.graph[node.outputs[0]]);
     let kernel = match (input.dtype(), output.dtype()) {
         (DType::F32, DType::F32) => id::POOL_F32,
@@ -70,7 +63,7 @@ pub fn pool(
     };
     // Pooling works on the stored values, so no zero point is added to its results.
     let limits = Limits { output_zero_point: 0, ..scales::limits(input, output, clamp)? };
-    let (window, channels) = (window(input, output, taps, slides)?, input.channels() as u32);
+    let (window, channels) = (window(input, output, taps, slides), input.channels() as u32);
     let covers = |axis: Axis| axis.output == 1 && axis.taps_inside(0).len() == axis.input as usize;
     if kind == PoolKind::Average && covers(window.y) && covers(window.x) {
         let (pictures, height, width) = (window.pictures, window.y.input, window.x.input);

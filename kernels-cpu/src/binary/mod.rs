@@ -8,7 +8,7 @@ pub mod broadcast;
 mod number;
 pub mod portable;
 
-use pellet_runtime::kernel::{Fault, Stage};
+use pellet_runtime::kernel::{Fault, Stage, require};
 
 pub use self::number::Number;
 use crate::arithmetic::Limits;
@@ -75,7 +75,7 @@ pub const ADD_SHIFT: u32 = 20;
 
 pub fn check<T: Number>(stage: &Stage<'_>) -> Result<(), Fault> {
     let (params, levels) = params_and_list::<BinaryParams, _>(stage)?;
-    T::apply(BinaryOp::from_code(params.op)?, &mut [], &[])?;
+    require(T::has(BinaryOp::from_code(params.op)?))?;
     broadcast::check::<T, T>(stage, levels)
 }
 

@@ -11,6 +11,11 @@ pub trait Number: Element + Default + PartialOrd {
     /// Replaces each of `left` with `left op right`.
     fn apply(op: BinaryOp, left: &mut [Self], right: &[Self]) -> Result<(), Fault>;
 
+    /// Whether the type has an operation.
+    fn has(op: BinaryOp) -> bool {
+        Self::apply(op, &mut [], &[]).is_ok()
+    }
+
     /// Applies a fused activation.
     #[inline(always)]
     fn limit(self, _: &Limits) -> Self {

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::SoftmaxParams;
 use crate::fixed_point::{doubling_high_mul, rounding_shift_right};
 use crate::support::pieces;
+use crate::unary::portable::exp_of_negative;
 
 /// Integer bits in the sum of the exponentials.
 const SUM_BITS: u32 = 12;
@@ -63,7 +64,7 @@ pub fn float(call: &Call<'_>) -> Result<(), Fault> {
         let mut sum = 0.0;
         for (cell, value) in cells.iter().zip(values) {
             let exponent = (value.get() - largest) * beta;
-            let exponential = libm::expf(exponent);
+            let exponential = exp_of_negative(exponent);
             sum += exponential;
             cell.set(if logarithm != 0 { exponent } else { exponential });
         }

@@ -1,0 +1,86 @@
+//! Gather and scatter.
+
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::index::{IndexParams, REPLACE};
+use pellet_runtime::format::KernelId;
+use zerocopy::IntoBytes;
+
+use super::{Lowered, Lowering, Outcome, by_type, rearrange};
+use crate::error::{Refusal, ensure};
+use crate::graph::op::{BinaryOp, Cut};
+use crate::graph::{Node, Op};
+use crate::stages::{Access, Stage};
+
+pub fn gather(cx: &mut Lowering<'_>, node: &Node, axis: usize, batch_axes: usize) -> Outcome {
+    if let Some(cut) = as_slice(cx, node, axis)?.filter(|_| batch_axes == 0) {
+        let mut cuts: Vec<_> =
+            cx.graph[node.inputs[0]].shape.iter().map(|&dim| Cut::span(0, dim)).collect();
+        cuts[axis] = cut;
+        return Ok(cx.graph.apply(Op::Slice(cuts), &node.inputs[..1])?.into());
+    }
+    push(cx, node, id::GATHER, [batch_axes, axis, axis + 1], None)
+}
+
+/// The cut that constant, evenly spaced indexes amount to.
+fn as_slice(cx: &Lowering<'_>, node: &Node, axis: usize) -> Result<Option<Cut>, Refusal> {
+    let (data, Ok(indexes)) = (&cx.graph[node.inputs[0]], cx.graph[node.inputs[1]].integers())
+    else {
+        return Ok(None);
+    };
+    let len = data.shape[axis] as i64;
+    ensure!(
+        indexes.iter().all(|index| (-len..len).contains(index)),
+        "an index lies outside axis {axis} of {data}"
+    );
+    let cuts = rearrange::runs(indexes.iter().map(|index| index.rem_euclid(len) as usize));
+    Ok((cuts.len() == 1).then(|| cuts[0]))
+}
+
+pub fn gather_nd(cx: &mut Lowering<'_>, node: &Node, batch_axes: usize) -> Outcome {
+    let depth = cx.graph[node.inputs[1]].channels();
+    push(cx, node, id::GATHER, [batch_axes, batch_axes, batch_axes + depth], None)
+}
+
+pub fn scatter_nd(cx: &mut Lowering<'_>, node: &Node, combine: Option<BinaryOp>) -> Outcome {
+    let kernel = by_type(cx, node, [id::SCATTER_F32, id::SCATTER_I32, id::SCATTER_I64])?;
+    push(cx, node, kernel, [0, 0, cx.graph[node.inputs[1]].channels()], combine)
+}
+
+/// The three numbers are where the data's batch axes, its outer ones and its indexed ones end.
+fn push(
+    cx: &mut Lowering<'_>,
+    node: &Node,
+    kernel: KernelId,
+    [batch_end, outer_end, end]: [usize; 3],
+    combine: Option<BinaryOp>,
+) -> Outcome {
+    let (data, indexes) = (&cx.graph[node.inputs[0]], &cx.graph[node.inputs[1]]);
+    let size = |dims: &[usize]| dims.iter().product::<usize>();
+    let (batches, extent) = (size(&data.shape[..batch_end]), size(&data.shape[..outer_end]));
+    let axes: Vec<_> = data.shape[outer_end..end].iter().map(|&dim| dim as u32).collect();
+    let unit = if kernel == id::GATHER { data.dtype().size() } else { 1 };
+    let head = IndexParams {
+        batches: batches as u32,
+        outer: (extent / batches) as u32,
+        tuples: (indexes.elements() / batches / axes.len()) as u32,
+        index_bytes: indexes.dtype().size() as u32,
+        slice: (size(&data.shape[end..]) * unit) as u32,
+        combine: combine.map_or(REPLACE, |op| op as u32),
+    };
+    let mut inputs =
+        vec![cx.rows(node.inputs[0], extent), cx.rows(node.inputs[1], batches).with(Access::Whole)];
+    inputs.extend(node.inputs.get(2).map(|&updates| cx.rows(updates, extent)));
+    let (params, output) =
+        ([head.as_bytes(), axes.as_bytes()].concat(), cx.rows(node.outputs[0], extent));
+    let unit_work = output.view.row_bytes;
+    cx.push(Stage {
+        kernel,
+        params,
+        inputs,
+        outputs: vec![output],
+        extent,
+        unit_work,
+        ..Stage::default()
+    });
+    Ok(Lowered::Done)
+}

@@ -1,0 +1,74 @@
+//! Matrix products. One with a constant right matrix is a fully connected layer.
+
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::matmul::MatMulShape;
+use pellet_runtime::DType;
+use zerocopy::IntoBytes;
+
+use super::{Lowered, Lowering, Outcome, unsupported_types};
+use crate::graph::op::{BinaryOp, Clamp};
+use crate::graph::{Node, Op};
+use crate::stages::{Access, Stage};
+
+pub fn matmul(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
+    let (left, right) = (node.inputs[0], node.inputs[1]);
+    let [a, b, output] = [left, right, node.outputs[0]].map(|id| cx.graph[id].clone());
+    if [&a, &b, &output].iter().any(|tensor| tensor.dtype() != DType::F32) {
+        return Err(unsupported_types(cx, node));
+    }
+    let (k, n) = (a.channels(), b.channels());
+    let (rows, right_batches) = (output.elements() / n, b.elements() / (k * n));
+    if b.data.is_some() && right_batches == 1 {
+        let matrix = cx.graph.reshape(right, &[k, n])?;
+        let weights = cx.graph.apply(Op::Transpose(vec![1, 0]), &[matrix])?;
+        return Ok(cx
+            .graph
+            .apply(Op::FullyConnected { clamp: Clamp::NONE }, &[left, weights])?
+            .into());
+    }
+    // One right matrix serves every row, as a single batch.
+    let m = if right_batches == 1 { rows } else { output.shape[output.rank() - 2] };
+    let batches = rows / m;
+    if a.elements() != rows * k || right_batches != batches {
+        let expand = |tensor: &crate::graph::Tensor| {
+            Op::Expand(
+                [&output.shape[..output.rank() - 2], &tensor.shape[tensor.rank() - 2..]].concat(),
+            )
+        };
+        let operands =
+            [cx.graph.apply(expand(&a), &[left])?, cx.graph.apply(expand(&b), &[right])?];
+        return Ok(cx.graph.apply(Op::MatMul, &operands)?.into());
+    }
+    let shape = MatMulShape { batches: batches as u32, m: m as u32, k: k as u32, n: n as u32 };
+    let inputs = vec![cx.rows(left, rows), cx.rows(right, batches).with(Access::Whole)];
+    let (params, outputs) = (shape.as_bytes().to_vec(), vec![cx.rows(node.outputs[0], rows)]);
+    cx.push(Stage {
+        kernel: id::MATMUL_F32,
+        params,
+        inputs,
+        outputs,
+        extent: rows,
+        unit_work: k * n,
+        ..Stage::default()
+    });
+    Ok(Lowered::Done)
+}
+
+/// A fully connected layer whose weights or bias are computed at run time.
+pub fn dynamic_fully_connected(cx: &mut Lowering<'_>, node: &Node, clamp: Clamp) -> Outcome {
+    let graph = &mut cx.graph;
+    let [outputs, depth] = [0, 1].map(|axis| graph[node.inputs[1]].shape[axis]);
+    let vectors =
+        graph.reshape(node.inputs[0], &[graph[node.inputs[0]].elements() / depth, depth])?;
+    let matrix = graph.apply(Op::Transpose(vec![1, 0]), &node.inputs[1..2])?;
+    let product = graph.apply(Op::MatMul, &[vectors, matrix])?;
+    let result = match node.inputs.get(2) {
+        Some(&bias) => {
+            let bias = graph.reshape(bias, &[outputs])?;
+            graph.apply(Op::Binary { op: BinaryOp::Add, clamp }, &[product, bias])?
+        }
+        None if clamp == Clamp::NONE => product,
+        None => graph.apply(Op::Clamp(clamp), &[product])?,
+    };
+    Ok(result.into())
+}
