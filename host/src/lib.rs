@@ -2,5 +2,6 @@
 
 pub mod arrays;
 mod atomic;
+pub mod boards;
 
 pub use atomic::write_atomically;

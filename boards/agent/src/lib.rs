@@ -1,0 +1,27 @@
+//! Serves a board's serial line: takes blobs and inputs, runs them, and updates the model.
+//!
+//! An [`Agent`] joins a byte stream to an [`Updater`](pellet_update::Updater), a [`Backend`] that
+//! runs blobs, and a [`Platform`] that measures them.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+/// A defmt log call, in builds that have a logger.
+macro_rules! log {
+    ($level:ident, $($arguments:tt)*) => {
+        #[cfg(feature = "defmt")]
+        defmt::$level!($($arguments)*);
+    };
+}
+
+mod agent;
+mod backend;
+mod inference;
+mod link;
+pub mod mlperf;
+mod platform;
+
+pub use agent::Agent;
+pub use backend::{Backend, Cpu, Explain};
+pub use link::MIN_BUFFER_BYTES;
+pub use platform::{Identity, Platform};

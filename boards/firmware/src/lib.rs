@@ -1,0 +1,171 @@
+//! Everything in the agent's firmware but a board's own UART, clock and flash.
+//!
+//! A board's `main.rs` names its start function in [`entry!`], and ends it with
+//! [`Firmware::serve`]. `pellet firmware` supplies the linker script and the [`Settings`].
+
+#![no_std]
+
+mod arch;
+#[cfg(target_arch = "arm")]
+mod cmsdk;
+mod flash;
+mod layout;
+mod log;
+#[cfg(target_arch = "arm")]
+mod nvmc;
+mod platform;
+mod register;
+mod settings;
+mod uart;
+
+pub use arch::*;
+#[cfg(target_arch = "arm")]
+pub use cmsdk::cmsdk_uart;
+pub use flash::{FlashDriver, write_pages};
+#[cfg(target_arch = "arm")]
+pub use nvmc::nvmc;
+pub use platform::Clock;
+pub use register::Register;
+pub use settings::{Settings, Text};
+pub use uart::Uart;
+
+use embedded_io::{Read, Write};
+use pellet_agent::mlperf::Device;
+use pellet_agent::{Agent, Cpu, Identity};
+use pellet_runtime::kernel::Kernel;
+use pellet_runtime::{ALIGNMENT, Pipeline, Program, Session};
+use pellet_update::{MappedFlash, RamFlash, Slots, Store, Updater};
+
+use crate::flash::Flash;
+use crate::platform::BareMetal;
+
+#[doc(hidden)]
+pub mod __private {
+    pub use pellet_agent::mlperf::Benchmark;
+    pub use pellet_runtime::format::VERSION as FORMAT;
+    pub use pellet_runtime::kernel::Kernel;
+    pub use pellet_update::signature::PublicKey;
+}
+
+/// Declares the function that a board starts in: a `fn(Firmware) -> !`.
+#[macro_export]
+macro_rules! entry {
+    ($start:path) => {
+        const _: () = {
+            use $crate::__private::*;
+            use $crate::{Firmware, Settings, Text};
+
+            const SETTINGS: Settings = include!(env!("PELLET_SETTINGS"));
+            static KERNELS: [&Kernel; SETTINGS.kernel_count()] = SETTINGS.pick_kernels();
+
+            // These stay in the ELF file, where `pellet flash` reads what the firmware can run.
+            $crate::entry!(@note PELLET_BOARD: Text = Text::new(SETTINGS.board));
+            $crate::entry!(@note PELLET_FORMAT: u16 = FORMAT);
+            $crate::entry!(@note PELLET_KERNELS: [u16; SETTINGS.kernel_count()] = SETTINGS.kernel_ids());
+            $crate::entry!(@note PELLET_KEY: [u8; 32] = SETTINGS.key_bytes);
+            $crate::entry!(@note PELLET_MLPERF: bool = SETTINGS.mlperf.is_some());
+
+            #[unsafe(export_name = "main")]
+            extern "C" fn firmware_main() -> ! {
+                // SAFETY: start-up code calls this once.
+                $start(unsafe { Firmware::new(SETTINGS, &KERNELS) })
+            }
+        };
+    };
+    (@note $name:ident: $type:ty = $value:expr) => {
+        #[used]
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = ".pellet")]
+        static $name: $type = $value;
+    };
+}
+
+/// The right to use the memory that the board's description sets aside.
+pub struct Firmware {
+    settings: Settings,
+    kernels: &'static [&'static Kernel],
+}
+
+impl Firmware {
+    /// # Safety
+    ///
+    /// Call it once.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(settings: Settings, kernels: &'static [&'static Kernel]) -> Self {
+        Self { settings, kernels }
+    }
+
+    /// Runs the agent, with its slots in flash that is erased in sectors of `SECTOR` bytes.
+    #[inline(always)]
+    pub fn serve<const SECTOR: usize>(
+        self,
+        uart: impl Read + Write,
+        clock: Clock,
+        flash: FlashDriver<SECTOR>,
+    ) -> ! {
+        self.serve_from(uart, clock, Flash::new(flash))
+    }
+
+    /// Runs the agent on a board whose slots are in RAM.
+    #[inline(always)]
+    pub fn serve_from_ram(self, uart: impl Read + Write, clock: Clock) -> ! {
+        // SAFETY: `self` is the only right to the slots.
+        let slots = unsafe { &mut *layout::slots() };
+        // A reset reloads the first slot and may spare the second, which must not outrank it.
+        slots.iter_mut().skip(layout::slots().len() / 2).take(512).for_each(|byte| *byte = 0xff);
+        self.serve_from(uart, clock, RamFlash(slots))
+    }
+
+    // Inlined into `main`, where the settings are constants and unused protocols fall away.
+    #[inline(always)]
+    fn serve_from(self, uart: impl Read + Write, clock: Clock, flash: impl MappedFlash) -> ! {
+        let Self { settings, kernels } = self;
+        // SAFETY: `self` was the only right to the arena.
+        let cpu = Cpu { kernels, arena: unsafe { &mut *layout::arena() } };
+        let slots = Slots::open(flash);
+        if let Some(benchmark) = settings.mlperf {
+            serve_mlperf(uart, clock, benchmark, slots.confirmed().unwrap_or_default(), cpu);
+        }
+        let identity = Identity {
+            board: settings.board,
+            target: settings.target,
+            build_id: layout::build_id(),
+            ticks_per_second: clock.ticks_per_second,
+            durable: settings.durable,
+            crashed_at: layout::take_crash(),
+        };
+        if let Some(address) = identity.crashed_at {
+            defmt::error!("restarted after a fault at {=u32:#010x}", address);
+        }
+        let (ram, count) = (cpu.arena.len(), kernels.len());
+        defmt::info!("started with {=usize} kernels and {=usize} bytes of RAM", count, ram);
+        let updater = Updater::new(slots).with_key(settings.key);
+        let mut buffers = [0; 576];
+        let mut agent =
+            Agent::new(identity, uart, BareMetal::new(clock), updater, cpu, &mut buffers);
+        loop {
+            // A UART's errors are framing errors and overruns, which the protocol outlives.
+            agent.serve();
+        }
+    }
+}
+
+#[inline(always)]
+fn serve_mlperf(
+    line: impl Read + Write,
+    clock: Clock,
+    benchmark: __private::Benchmark,
+    image: &[u8],
+    cpu: Cpu<'_>,
+) -> ! {
+    let program = Program::load(image, cpu.kernels).ok();
+    let planned = program.map_or(0, |it| it.blob().ram_bytes().next_multiple_of(ALIGNMENT));
+    let (arena, buffer) = cpu.arena.split_at_mut(planned.min(cpu.arena.len()));
+    let mut session = program.and_then(|program| Session::new(program, arena).ok());
+    let model = session.as_mut().map(|session| session as &mut dyn Pipeline<Error = _>);
+    let mut device = Device { line, clock: || clock.microseconds(), benchmark, model, buffer };
+    loop {
+        device.serve();
+    }
+}

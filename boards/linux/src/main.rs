@@ -1,0 +1,5 @@
+//! `pellet-agent`.
+
+fn main() -> std::process::ExitCode {
+    pellet_linux_agent::main()
+}

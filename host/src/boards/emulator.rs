@@ -1,0 +1,233 @@
+//! Boards under QEMU, with their serial line on its standard input and output.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use pellet_update::{HEADER_BYTES, factory_header};
+use tempfile::TempDir;
+
+use super::firmware::sources;
+use super::{Board, Client, Error, Firmware, Format, Image, Line, Memory, Patience, Pipe, Result, tool};
+
+/// Under `-icount`, an instruction takes 2^6 ns, which is about a tick of the slowest board clock.
+const SHIFT: u32 = 6;
+const COUNTER_PLUGIN: &str = include_str!("counter_plugin.rs.in");
+
+/// What an emulated board's slots hold when it starts. Its serial line is too slow for large blobs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Slots<'a> {
+    /// Nothing.
+    Empty,
+    /// These bytes in the spare slot, as if they had been uploaded.
+    Staged(&'a [u8]),
+    /// This confirmed model, as if it had been flashed.
+    Installed(&'a Image),
+}
+
+/// A running QEMU, which is killed when this is dropped.
+pub struct Emulator {
+    process: Process,
+    pipe: Pipe,
+    launch: Launch,
+}
+
+/// All that is needed to start it again.
+struct Launch {
+    program: PathBuf,
+    arguments: Vec<String>,
+    folder: TempDir,
+}
+
+struct Process {
+    child: Child,
+    /// Keeps the thread that started the child alive.
+    _parent: mpsc::Sender<()>,
+}
+
+impl Emulator {
+    /// Starts `firmware` on the board that it was built for.
+    pub fn start(firmware: &Firmware, slots: Slots<'_>) -> Result<Self> {
+        let board = firmware.board();
+        let mut words = Self::command_of(board)?.split_whitespace();
+        let program = tool::find(words.next().unwrap_or_default())?;
+        let folder = TempDir::with_prefix("pellet-").map_err(Error::file(&std::env::temp_dir()))?;
+        let mut launch = Launch { program, arguments: words.map(String::from).collect(), folder };
+        match &board.memory {
+            Some(memory) => launch.prepare_machine(firmware, memory, slots)?,
+            None => launch.prepare_process(firmware, slots)?,
+        }
+        launch.run()
+    }
+
+    /// Says whether `board` can be emulated here, before its firmware is built.
+    pub fn check(board: &Board) -> Result<()> {
+        tool::find(Self::command_of(board)?.split(' ').next().unwrap_or_default()).map(drop)
+    }
+
+    /// Greets the agent. Nothing is lost on this line, and a busy host can be very slow.
+    pub fn connect(self) -> Result<Client> {
+        let handshake = Duration::from_secs(60);
+        Client::connect(self, Patience { handshake, ..Patience::of(Duration::from_secs(900)) })
+    }
+
+    /// Kills QEMU, as a power cut would, and starts it again with what its flash file kept.
+    pub fn power_cycle(self) -> Result<Self> {
+        drop(self.process);
+        self.launch.run()
+    }
+
+    /// How many instructions ran in `time` by the clock of an emulated `board`.
+    pub fn instructions(board: &Board, time: Duration) -> u64 {
+        (time.as_nanos() >> if board.memory.is_some() { SHIFT } else { 0 }) as u64
+    }
+
+    fn command_of(board: &Board) -> Result<&str> {
+        board.emulator.as_deref().ok_or_else(|| {
+            Error::Invalid(format!("{} has no emulator; `pellet boards` shows which do", board.name))
+        })
+    }
+
+    fn explain(&self, error: io::Error) -> io::Error {
+        let said = fs::read_to_string(self.launch.folder.path().join("stderr")).unwrap_or_default();
+        io::Error::new(error.kind(), format!("the emulator has stopped\n{}", said.trim_end()))
+    }
+}
+
+impl Line for Emulator {
+    fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.pipe.send(bytes).map_err(|error| self.explain(error))
+    }
+
+    fn receive(&mut self, timeout: Duration) -> io::Result<Vec<u8>> {
+        self.pipe.receive(timeout).map_err(|error| self.explain(error))
+    }
+
+    fn byte_time(&self) -> Duration {
+        Duration::from_millis(1)
+    }
+}
+
+impl Launch {
+    fn prepare_machine(&mut self, firmware: &Firmware, memory: &Memory, slots: Slots<'_>) -> Result<()> {
+        let first_slot = match slots {
+            Slots::Empty => vec![0xff; HEADER_BYTES],
+            Slots::Staged(bytes) => [&[0xff; HEADER_BYTES], bytes].concat(),
+            Slots::Installed(image) => [&factory_header(image.bytes()), image.bytes()].concat(),
+        };
+        let (file, path) = self.write("slots.bin", &first_slot)?;
+        if self.mentions("slots.bin") {
+            file.set_len(memory.slots.size.into()).map_err(Error::file(&path))?;
+        } else {
+            let start = memory.slots.start;
+            self.push(&format!("-device loader,file=slots.bin,addr={start:#x},force-raw=on"));
+        }
+        if self.mentions("firmware.bin") {
+            self.write("firmware.bin", &firmware.to_bytes(Format::Bin, None)?)?;
+        }
+        self.write("firmware.elf", firmware.elf())?;
+        self.push("-display none -monitor none -nic none -chardev stdio,id=line,signal=off");
+        self.push(&format!("-serial chardev:line -icount shift={SHIFT}"));
+        Ok(())
+    }
+
+    fn prepare_process(&mut self, firmware: &Firmware, slots: Slots<'_>) -> Result<()> {
+        let (_agent, _path) = self.write("pellet-agent", firmware.elf())?;
+        #[cfg(unix)]
+        _agent
+            .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .map_err(Error::file(&_path))?;
+        let plugin = counter_plugin(&self.program)?;
+        self.write("counter.so", &fs::read(&plugin).map_err(Error::file(&plugin))?)?;
+        self.push("-plugin ./counter.so ./pellet-agent --port - --model model.pellet");
+        self.push("--threads 1 --clock instructions");
+        let board = firmware.board();
+        self.arguments.extend(["--board", &board.name, "--target", &board.target].map(String::from));
+        match slots {
+            Slots::Empty => {}
+            Slots::Installed(image) => drop(self.write("model.pellet", image.bytes())?),
+            Slots::Staged(bytes) => {
+                self.write("staged.bin", bytes)?;
+                self.push("--preload staged.bin");
+            }
+        }
+        Ok(())
+    }
+
+    fn mentions(&self, file: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.contains(file))
+    }
+
+    fn push(&mut self, words: &str) {
+        self.arguments.extend(words.split(' ').map(String::from));
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<(File, PathBuf)> {
+        let path = self.folder.path().join(name);
+        let mut file = File::create(&path).map_err(Error::file(&path))?;
+        file.write_all(bytes).map_err(Error::file(&path))?;
+        Ok((file, path))
+    }
+
+    fn run(self) -> Result<Emulator> {
+        // Where it exists, `setpriv` has the kernel kill QEMU if we are killed.
+        let mut command = match tool::find("setpriv") {
+            Ok(setpriv) => {
+                let mut command = Command::new(setpriv);
+                command.args(["--pdeathsig", "KILL"]).arg(&self.program);
+                command
+            }
+            Err(_) => Command::new(&self.program),
+        };
+        let (qemu_reads, host_writes) = io::pipe().map_err(Error::Line)?;
+        let (host_reads, qemu_writes) = io::pipe().map_err(Error::Line)?;
+        command.args(&self.arguments).current_dir(self.folder.path());
+        command.stdin(qemu_reads).stdout(qemu_writes).stderr(self.write("stderr", &[])?.0);
+        let process = Process::spawn(command).map_err(Error::file(&self.program))?;
+        Ok(Emulator { process, pipe: Pipe::new(host_reads, host_writes), launch: self })
+    }
+}
+
+impl Process {
+    /// To the kernel a child's parent is a thread, so it gets one that lasts as long as it should.
+    fn spawn(mut command: Command) -> io::Result<Self> {
+        let (started, outcome) = mpsc::channel();
+        let (parent, dropped) = mpsc::channel::<()>();
+        thread::spawn(move || {
+            let _ = started.send(command.spawn());
+            drop(command);
+            let _ = dropped.recv();
+        });
+        Ok(Self { child: outcome.recv().map_err(io::Error::other)??, _parent: parent })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have stopped already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Builds the instruction counter for this version of QEMU, once.
+fn counter_plugin(qemu: &Path) -> Result<PathBuf> {
+    let version = tool::read("QEMU", Command::new(qemu).arg("--version"))?;
+    let major = version.split([' ', '.']).find_map(|word| word.parse::<u32>().ok());
+    let era = if major < Some(9) { "before_qemu_9" } else { "since_qemu_9" };
+    let folder = sources::cache().join(format!("counter-{}-{era}", sources::digest(COUNTER_PLUGIN)));
+    let (source, plugin) = (folder.join("counter.rs"), folder.join("counter.so"));
+    let _lock = sources::lock(&folder)?;
+    if !plugin.exists() {
+        sources::write_if_changed(&source, COUNTER_PLUGIN.as_bytes())?;
+        let mut rustc = Command::new(tool::find("rustc")?);
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-Cstrip=symbols", "--cfg", era]);
+        tool::read("building the instruction counter", rustc.arg(source).arg("-o").arg(&plugin))?;
+    }
+    Ok(plugin)
+}

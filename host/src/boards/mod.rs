@@ -1,0 +1,35 @@
+//! Everything that talks to a board. `docs/boards.md` is the manual.
+//!
+//! A [`Client`] speaks the serial protocol over a [`Line`]: a [`Serial`] port, an [`Emulator`] or
+//! the [`simulator`]. A [`Board`] is a description, from which [`Firmware`] is built and flashed.
+
+mod client;
+mod description;
+mod emulator;
+mod error;
+mod firmware;
+mod image;
+mod line;
+mod link;
+mod serial;
+mod signing;
+mod simulator;
+mod smoke;
+mod tool;
+
+pub use client::{BoardInfo, Client, Progress};
+pub use description::{Board, Flashing, Memory, Region};
+pub use emulator::{Emulator, Slots};
+pub use error::Error;
+pub use firmware::{BuildOptions, Firmware, Format, Usage};
+pub use image::{Abilities, Image};
+pub use line::{Line, Pipe};
+pub use link::Patience;
+pub use pellet_agent::mlperf::Benchmark;
+pub use pellet_protocol::{Cost, Model, Refusal, Verdict};
+pub use serial::Serial;
+pub use signing::{PublicKey, SecretKey};
+pub use simulator::simulator;
+pub use smoke::{Report, SmokeTest};
+
+type Result<T> = std::result::Result<T, Error>;

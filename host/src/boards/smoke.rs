@@ -1,0 +1,189 @@
+//! The smoke test: runs a blob on a board, checks its answers, and leaves the board as it was.
+
+use pellet_loader::{Options, Pipeline, Runner};
+use pellet_protocol::{Cost, Refusal, Verdict};
+use pellet_runtime::format::Backend;
+
+use super::{Client, Error, Image, Progress, Result};
+use crate::arrays::{Cases, Spec};
+
+/// Floats may differ by this much, times the larger of 1 and the largest expected magnitude.
+const FLOAT_TOLERANCE: f64 = 1e-3;
+
+/// What to run, and what should come back.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SmokeTest {
+    /// The model.
+    pub image: Image,
+    /// The inputs, which run in order from a fresh state.
+    pub inputs: Cases,
+    /// The right outputs. If there are none, a CPU blob's are computed on this machine.
+    pub expected: Option<Cases>,
+    /// Steps for integers; for floats, a fraction of the largest expected magnitude (at least 1).
+    /// By default integers must be exact, and floats within a thousandth.
+    pub tolerance: Option<f64>,
+    /// How many times to run all the cases.
+    pub repeat: usize,
+}
+
+/// How a smoke test went.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The blob's own test: `None` if it failed.
+    pub self_test: Option<Verdict>,
+    /// Whether there were outputs to compare with.
+    pub compared: bool,
+    /// How many inferences gave a wrong output.
+    pub wrong: usize,
+    /// Where the first wrong output was.
+    pub first_wrong: Option<String>,
+    /// The outputs of the first round.
+    pub outputs: Cases,
+    /// What loading took, unless the blob was installed already.
+    pub load: Option<Cost>,
+    /// What each inference took.
+    pub runs: Vec<Cost>,
+}
+
+impl Report {
+    /// Whether something was checked, and all that was checked was right.
+    pub fn passed(&self) -> bool {
+        let checked = self.self_test == Some(Verdict::Passed) || self.compared;
+        checked && self.self_test.is_some() && self.wrong == 0
+    }
+
+    /// The median time of an inference, and the deepest stack of any.
+    pub fn typical_run(&self) -> Cost {
+        let mut ticks: Vec<_> = self.runs.iter().map(|cost| cost.ticks).collect();
+        ticks.sort_unstable();
+        Cost {
+            ticks: ticks.get(ticks.len() / 2).copied().unwrap_or(0),
+            stack_bytes: self.runs.iter().filter_map(|cost| cost.stack_bytes).max(),
+        }
+    }
+}
+
+impl SmokeTest {
+    /// One round of `inputs`.
+    pub fn new(image: Image, inputs: Cases) -> Self {
+        Self { image, inputs, expected: None, tolerance: None, repeat: 1 }
+    }
+
+    /// What goes in a spare slot of `slot_bytes`: the image, then the inputs if they all fit.
+    pub fn staged(&self, slot_bytes: usize) -> Vec<u8> {
+        let mut bytes = self.image.bytes().to_vec();
+        bytes.extend((0..self.inputs.count()).flat_map(|index| self.inputs.case(index)).flatten());
+        if bytes.len() > slot_bytes {
+            bytes.truncate(self.image.bytes().len());
+        }
+        bytes
+    }
+
+    /// Tests the board's own model if that is this one, and else sends this one to its spare slot.
+    pub fn run(&self, client: &mut Client, progress: Progress<'_>) -> Result<Report> {
+        if client.info().runs(&self.image) {
+            return self.exercise(client, None, None);
+        }
+        client.info().abilities.check(&self.image)?;
+        client.upload(&self.staged(client.info().abilities.slot_bytes as usize), progress)?;
+        self.run_staged(client)
+    }
+
+    /// For a board whose spare slot holds [`Self::staged`] already.
+    pub fn run_staged(&self, client: &mut Client) -> Result<Report> {
+        client.info().abilities.check(&self.image)?;
+        let length = self.image.bytes().len();
+        let has_inputs = self.staged(client.info().abilities.slot_bytes as usize).len() > length;
+        let load = client.load_for_test(length)?;
+        self.exercise(client, Some(load), has_inputs.then_some(length))
+    }
+
+    fn exercise(&self, client: &mut Client, load: Option<Cost>, staged: Option<usize>) -> Result<Report> {
+        let expected = self.expected_outputs()?;
+        let self_test = match client.self_test() {
+            Err(Error::Refused(Refusal::SelfTest)) => None,
+            verdict => Some(verdict?),
+        };
+        let outputs = Cases::empty(Spec::outputs(&self.image.blob()), self.inputs.is_sequence());
+        let (compared, runs) = (expected.is_some(), Vec::new());
+        let mut report = Report { self_test, compared, wrong: 0, first_wrong: None, outputs, load, runs };
+        for round in 0..self.repeat {
+            client.reset()?;
+            let mut next_staged = staged;
+            for index in 0..self.inputs.count() {
+                let (cost, outputs) = self.infer(client, index, &mut next_staged)?;
+                let outputs: Vec<_> = outputs.iter().map(Vec::as_slice).collect();
+                report.runs.push(cost);
+                if round == 0 {
+                    report.outputs.push(&outputs)?;
+                }
+                if let Some(wrong) = expected.as_ref().and_then(|it| self.compare(it, index, &outputs)) {
+                    report.wrong += 1;
+                    report.first_wrong.get_or_insert(format!("round {round}, case {index}: {wrong}"));
+                }
+            }
+        }
+        // Greeting unloads the blob, and leaves the board to its own.
+        client.greet()?;
+        Ok(report)
+    }
+
+    fn infer(&self, client: &mut Client, index: usize, staged: &mut Option<usize>) -> Result<(Cost, Vec<Vec<u8>>)> {
+        for (port, bytes) in self.inputs.case(index).into_iter().enumerate() {
+            match staged {
+                Some(offset) => {
+                    client.set_staged_input(port, *offset)?;
+                    *offset += bytes.len();
+                }
+                None => client.set_input(port, bytes)?,
+            }
+        }
+        let cost = client.run()?;
+        let ports = self.image.blob().outputs().enumerate();
+        let outputs = ports.map(|(index, port)| client.output(index, port.byte_len()));
+        Ok((cost, outputs.collect::<Result<_>>()?))
+    }
+
+    fn expected_outputs(&self) -> Result<Option<Cases>> {
+        let (blob, count) = (self.image.blob(), self.inputs.count());
+        match &self.expected {
+            Some(expected) if expected.count() == count => return Ok(Some(expected.clone())),
+            Some(expected) => {
+                return Err(Error::Invalid(format!(
+                    "there are {count} cases of inputs and {} of expected outputs; give as many",
+                    expected.count()
+                )));
+            }
+            None if blob.backend() != Backend::CPU => return Ok(None),
+            None => {}
+        }
+        let mut runner = Runner::new(self.image.owned_blob(), &Options::default())?;
+        let mut outputs = Cases::empty(Spec::outputs(&blob), true);
+        for index in 0..count {
+            self.inputs.set_inputs(index, &mut runner)?;
+            runner.run()?;
+            let case = (0..outputs.ports().len()).map(|port| runner.output_bytes(port));
+            outputs.push(&case.collect::<std::result::Result<Vec<_>, _>>()?)?;
+        }
+        Ok(Some(outputs))
+    }
+
+    /// Describes the first element that is too far from the expected one.
+    fn compare(&self, expected: &Cases, index: usize, outputs: &[&[u8]]) -> Option<String> {
+        let mut ports = expected.ports().iter().zip(expected.case(index)).zip(outputs);
+        ports.find_map(|((port, wanted), &got)| {
+            let allowed = if port.dtype.is_float() {
+                let finite = port.stored_values(wanted).filter(|value| value.is_finite());
+                self.tolerance.unwrap_or(FLOAT_TOLERANCE) * finite.map(f64::abs).fold(1.0, f64::max)
+            } else {
+                self.tolerance.unwrap_or(0.0)
+            };
+            let agree = |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
+            let pairs = port.stored_values(got).zip(port.stored_values(wanted));
+            let (element, (got, wanted)) = pairs.enumerate().find(|&(_, (a, b))| !agree(a, b))?;
+            Some(format!("element {element} of {} is {got}, and should be {wanted}", port.name))
+        })
+    }
+}
