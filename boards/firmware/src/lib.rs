@@ -93,6 +93,7 @@ impl Firmware {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(settings: Settings, kernels: &'static [&'static Kernel]) -> Self {
+        let kernels = if settings.kernels.is_some() { kernels } else { pellet_kernels_cpu::best() };
         Self { settings, kernels }
     }
 

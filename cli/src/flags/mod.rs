@@ -1,9 +1,11 @@
 //! Groups of flags that several verbs flatten into their own.
 
+mod board;
 mod compile;
 mod device;
 mod inputs;
 
+pub use board::{ConnectionFlags, with_progress};
 pub use compile::CompileFlags;
 pub use device::DeviceFlags;
 pub use inputs::InputFlags;

@@ -1,10 +1,14 @@
 //! The verbs, a file each.
 
 mod bench;
+mod boards;
 mod check;
 mod compile;
+mod firmware;
 mod inspect;
 mod run;
+mod sign;
+mod smoke;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -18,6 +22,14 @@ pub enum Verb {
     Run(run::Args),
     /// Time a blob or model on this machine
     Bench(bench::Args),
+    /// Run a blob or model on a board, and check its answers
+    Smoke(smoke::Args),
+    /// Cross-compile a board's firmware
+    Firmware(firmware::Args),
+    /// Sign a blob, or make a key
+    Sign(sign::Args),
+    /// List the boards, or describe one
+    Boards(boards::Args),
 }
 
 impl Verb {
@@ -28,6 +40,10 @@ impl Verb {
             Self::Inspect(args) => inspect::run(&args),
             Self::Run(args) => run::run(&args),
             Self::Bench(args) => bench::run(&args),
+            Self::Smoke(args) => smoke::run(&args),
+            Self::Firmware(args) => firmware::run(&args),
+            Self::Sign(args) => sign::run(&args),
+            Self::Boards(args) => boards::run(&args),
         }
     }
 }

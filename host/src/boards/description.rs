@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 use super::firmware::sources;
-use super::{Error, Result};
+use super::{Abilities, Error, Image, Result};
 
 /// What the tools need to know of a board.
 #[derive(Clone, Debug, Deserialize)]
@@ -116,6 +116,14 @@ impl Board {
                 boards.into_iter().map(|board| board.name).collect::<Vec<_>>().join(", ")
             ))),
         }
+    }
+
+    /// Refuses a blob that is too large for the board's RAM or slots.
+    pub fn check(&self, image: &Image) -> Result<()> {
+        let Some(memory) = &self.memory else { return Ok(()) };
+        let (ram_bytes, slot_bytes) = (memory.arena_bytes(), memory.slot_bytes());
+        let kernels = image.kernels();
+        Abilities { format: u16::MAX, kernels, ram_bytes, slot_bytes, keyed: false }.check(image)
     }
 
     /// The RAM that a model may use, unless the board runs Linux.

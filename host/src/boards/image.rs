@@ -1,5 +1,8 @@
 //! A blob as it goes to a board, and whether a board can take it.
 
+use std::fs;
+use std::path::Path;
+
 use pellet_loader::OwnedBlob;
 use pellet_runtime::Blob;
 use pellet_runtime::format::{Backend, Header, KernelId};
@@ -22,6 +25,13 @@ impl Image {
         let trailer = signature::find(&bytes, &blob.blob()).map(|it| signature::MAGIC.len() + it.len());
         bytes.truncate(blob.blob().as_bytes().len() + trailer.unwrap_or(0));
         Ok(Self { bytes, blob })
+    }
+
+    /// Reads and checks a blob file.
+    pub fn read(path: &Path) -> Result<Self> {
+        // This way of opening it names the file in its errors.
+        OwnedBlob::open_without_weights(path)?;
+        Self::new(fs::read(path).map_err(Error::file(path))?)
     }
 
     /// The blob and the signature.

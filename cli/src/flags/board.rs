@@ -1,0 +1,132 @@
+//! How a board is reached, and how a blob is made for it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use pellet_host::boards::{
+    Board, BoardInfo, BuildOptions, Client, Emulator, Firmware, Image, Patience, Progress, Serial,
+};
+
+use super::CompileFlags;
+use crate::report::{self, WrongUsage};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reaching the board")]
+pub struct ConnectionFlags {
+    /// The board's serial port [default: the only likely one]
+    #[arg(long, conflicts_with = "emulate")]
+    pub port: Option<String>,
+
+    /// The port's rate
+    #[arg(long, value_name = "N", default_value_t = Serial::BAUD, value_parser = clap::value_parser!(u32).range(1..))]
+    baud: u32,
+
+    /// Run the board under QEMU
+    #[arg(long, requires = "board")]
+    pub emulate: bool,
+
+    /// The firmware's ELF file [default: the prebuilt one, or else it is built]
+    #[arg(long, value_name = "ELF")]
+    pub firmware: Option<PathBuf>,
+
+    /// How long to wait for any answer [default: 6 to connect, and 60 for an inference]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+impl ConnectionFlags {
+    /// Greets the agent on the serial port, which must be `board` if one was named.
+    pub fn connect(&self, board: Option<&Board>) -> Result<Client> {
+        let port = match &self.port {
+            Some(port) => port.clone(),
+            None => Serial::find().inspect(|port| report::note(format_args!("using {port}")))?,
+        };
+        let patience = self.timeout.map_or_else(Patience::default, Patience::of);
+        let client = Client::connect(Serial::open(&port, self.baud)?, patience).context(port.clone())?;
+        let found = &client.info().board;
+        if let Some(Board { name, .. }) = board.filter(|board| board.name != *found) {
+            bail!("the board on {port} is {found}, and not {name}; check --port and --board");
+        }
+        Ok(client)
+    }
+
+    /// Greets the agent in an emulator.
+    pub fn connect_emulated(&self, emulator: Emulator) -> Result<Client> {
+        Ok(match self.timeout {
+            Some(limit) => Client::connect(emulator, Patience::of(limit))?,
+            None => emulator.connect()?,
+        })
+    }
+
+    /// The firmware that was named, or the prebuilt one, or else a fresh build.
+    pub fn firmware(&self, board: &Board) -> Result<Firmware> {
+        if self.emulate {
+            Emulator::check(board)?;
+        }
+        let firmware = match self.firmware.clone().or_else(|| Firmware::prebuilt(board)) {
+            Some(path) => Firmware::read(board, &path)?,
+            None => {
+                report::note(format_args!("building firmware for {}", board.name));
+                Firmware::build(board, &BuildOptions::default())?
+            }
+        };
+        if self.emulate && firmware.speaks_mlperf() {
+            bail!(WrongUsage("this firmware speaks only to MLPerf Tiny's runner".into()));
+        }
+        Ok(firmware)
+    }
+}
+
+impl CompileFlags {
+    /// The board that `--board` names.
+    pub fn board(&self) -> Result<Option<Board>> {
+        Ok(self.board.as_deref().map(Board::find).transpose()?)
+    }
+
+    /// Compiles a model with the target and the RAM of `--board`, and checks that it fits.
+    pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
+        let Some(board) = self.board()? else { return self.compile_for_target(model) };
+        let bytes = self.defaulting_to(&board.target, board.ram_budget()).compile_for_target(model)?;
+        board.check(&Image::new(bytes.clone())?)?;
+        Ok(bytes)
+    }
+
+    /// Reads a blob, or compiles a model: for `--board`, or else for the board that answered.
+    pub fn image(&self, path: &Path, connected: Option<&BoardInfo>) -> Result<Image> {
+        let flags = match connected.filter(|_| super::compile::is_model(path)) {
+            Some(info) => {
+                let ram = Some(info.abilities.ram_bytes).filter(|&bytes| bytes != u32::MAX);
+                self.defaulting_to(&info.target, ram)
+            }
+            None => self.clone(),
+        };
+        Ok(flags.compile_unless_blob(path)?.map_or_else(|| Image::read(path), Image::new)?)
+    }
+
+    fn defaulting_to(&self, target: &str, ram: Option<u32>) -> Self {
+        let mut flags = self.clone();
+        flags.target.get_or_insert(target.into());
+        flags.ram = flags.ram.or(ram.map(|bytes| bytes.to_string()));
+        flags
+    }
+}
+
+/// Shows a bar for the bytes that `work` sends, on a terminal.
+pub fn with_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
+    let style = ProgressStyle::with_template("sending {bar:30} {bytes}/{total_bytes}, {eta} left");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    work(&mut |done, total| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        if done == total {
+            bar.finish_and_clear();
+        }
+    })
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give seconds, as in 2.5".into())
+}
