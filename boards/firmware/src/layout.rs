@@ -19,7 +19,10 @@ unsafe extern "C" {
 const CRASHED: u32 = u32::from_le_bytes(*b"CRSH");
 
 fn between(start: *mut u8, end: *mut u8) -> *mut [u8] {
-    ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(start.addr()), end.addr() - start.addr())
+    ptr::slice_from_raw_parts_mut(
+        ptr::with_exposed_provenance_mut(start.addr()),
+        end.addr() - start.addr(),
+    )
 }
 
 pub fn arena() -> *mut [u8] {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
+use pellet_compiler::{Ram, Target};
 use pellet_host::boards::{
     Board, BoardInfo, BuildOptions, Client, Emulator, Firmware, Image, Patience, Progress, Serial,
 };
@@ -44,7 +45,8 @@ impl ConnectionFlags {
             None => Serial::find().inspect(|port| report::note(format_args!("using {port}")))?,
         };
         let patience = self.timeout.map_or_else(Patience::default, Patience::of);
-        let client = Client::connect(Serial::open(&port, self.baud)?, patience).context(port.clone())?;
+        let client =
+            Client::connect(Serial::open(&port, self.baud)?, patience).context(port.clone())?;
         let found = &client.info().board;
         if let Some(Board { name, .. }) = board.filter(|board| board.name != *found) {
             bail!("the board on {port} is {found}, and not {name}; check --port and --board");
@@ -80,37 +82,22 @@ impl ConnectionFlags {
 }
 
 impl CompileFlags {
-    /// The board that `--board` names.
-    pub fn board(&self) -> Result<Option<Board>> {
-        Ok(self.board.as_deref().map(Board::find).transpose()?)
-    }
-
-    /// Compiles a model with the target and the RAM of `--board`, and checks that it fits.
-    pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
-        let Some(board) = self.board()? else { return self.compile_for_target(model) };
-        let bytes = self.defaulting_to(&board.target, board.ram_budget()).compile_for_target(model)?;
-        board.check(&Image::new(bytes.clone())?)?;
-        Ok(bytes)
-    }
-
     /// Reads a blob, or compiles a model: for `--board`, or else for the board that answered.
     pub fn image(&self, path: &Path, connected: Option<&BoardInfo>) -> Result<Image> {
-        let flags = match connected.filter(|_| super::compile::is_model(path)) {
-            Some(info) => {
-                let ram = Some(info.abilities.ram_bytes).filter(|&bytes| bytes != u32::MAX);
-                self.defaulting_to(&info.target, ram)
-            }
-            None => self.clone(),
-        };
+        let mut flags = self.clone();
+        if let Some(info) = connected.filter(|_| super::compile::is_model(path)) {
+            let ram = Some(info.abilities.ram_bytes).filter(|&bytes| bytes != u32::MAX);
+            flags.target = flags.target.or(Some(info.target.parse().unwrap_or(Target::Portable)));
+            flags.ram = flags.ram.or(ram.map(|bytes| Ram::Bytes(bytes as usize)));
+        }
         Ok(flags.compile_unless_blob(path)?.map_or_else(|| Image::read(path), Image::new)?)
     }
+}
 
-    fn defaulting_to(&self, target: &str, ram: Option<u32>) -> Self {
-        let mut flags = self.clone();
-        flags.target.get_or_insert(target.into());
-        flags.ram = flags.ram.or(ram.map(|bytes| bytes.to_string()));
-        flags
-    }
+/// The value of `--board`.
+pub fn parse(name: &str) -> Result<Board, String> {
+    let board = Board::find(name).map_err(|error| error.to_string())?;
+    board.target.parse::<Target>().map(|_| board)
 }
 
 /// Shows a bar for the bytes that `work` sends, on a terminal.

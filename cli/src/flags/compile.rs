@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pellet_compiler::{Error, Options, Ram, Target};
+use pellet_host::boards::{Board, Image};
 use pellet_loader::OwnedBlob;
 use pellet_runtime::format::MAGIC;
 
@@ -18,6 +19,10 @@ pub struct CompileFlags {
     /// The processor to tune for [default: host]
     #[arg(long, value_parser = target())]
     pub target: Option<Target>,
+
+    /// A board from `pellet boards`, or a board.toml: it gives the target and the RAM
+    #[arg(long, value_parser = super::board::parse)]
+    pub board: Option<Board>,
 
     /// The shape of an input that the model leaves free
     #[arg(long = "shape", value_name = "NAME=1x3x48x192", value_parser = shape)]
@@ -48,10 +53,14 @@ impl CompileFlags {
     /// What the flags ask of the compiler.
     pub fn options(&self) -> Options {
         let mut options = Options::default();
-        options.target = self.target.unwrap_or_default();
+        let board = self.board.as_ref();
+        options.target = self.target.or_else(|| board?.target.parse().ok()).unwrap_or_default();
         options.shapes = self.shapes.iter().cloned().collect();
         options.outputs = self.outputs.clone();
-        options.ram = self.ram.unwrap_or_default();
+        options.ram = self
+            .ram
+            .or_else(|| Some(Ram::Bytes(board?.ram_budget()? as usize)))
+            .unwrap_or_default();
         options.keep_inputs = self.keep_inputs;
         options.fuse = !self.no_fuse;
         options.metadata = self.metadata.iter().cloned().collect();
@@ -60,10 +69,14 @@ impl CompileFlags {
 
     /// Compiles a model file.
     pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
-        match pellet_compiler::compile(model, &self.options()) {
-            Err(error @ Error::Read { .. }) => Err(error.into()),
-            outcome => outcome.with_context(|| model.display().to_string()),
+        let bytes = match pellet_compiler::compile(model, &self.options()) {
+            Err(error @ Error::Read { .. }) => return Err(error.into()),
+            outcome => outcome.with_context(|| model.display().to_string())?,
+        };
+        if let Some(board) = &self.board {
+            board.check(&Image::new(bytes.clone())?)?;
         }
+        Ok(bytes)
     }
 
     /// Opens a blob, or compiles a model.

@@ -25,10 +25,12 @@ pub fn run(args: &Args) -> Result<()> {
         return print(json!({"boards": boards.iter().map(to_json).collect::<Value>()}));
     }
     let titles = ["board", "core", "target", "model RAM", "largest blob", "flashing", "tested", ""];
-    let rows: Vec<_> = [titles.map(String::from)].into_iter().chain(boards.iter().map(row)).collect();
+    let rows: Vec<_> =
+        [titles.map(String::from)].into_iter().chain(boards.iter().map(row)).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     rows.iter().try_for_each(|row| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
+        let cells =
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));
         print(cells.collect::<String>().trim_end())
     })
 }

@@ -41,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let Some(board) = args.compile.board()? else { bail!(WrongUsage("give --board".into())) };
+    let Some(board) = args.compile.board.clone() else { bail!(WrongUsage("give --board".into())) };
     let output = args.output.clone().unwrap_or_else(|| format!("{}.elf", board.name).into());
     let Some(format) = Format::of(&output) else {
         bail!(WrongUsage(format!("{} should end in .elf, .bin, .hex or .uf2", output.display())));

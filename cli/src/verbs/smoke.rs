@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn test(args: &Args) -> Result<Outcome> {
-    let board = args.compile.board()?;
+    let board = args.compile.board.clone();
     let (test, client, report) = match &board {
         Some(board) if args.connection.emulate => {
             let test = plan(args, None)?;
@@ -132,7 +132,9 @@ impl Outcome {
                 format!("{wrong} of {} inferences were wrong, first in {first}", runs.len())
             }
             (None, None) => "the blob failed its self-test on the board".into(),
-            (None, Some(_)) => "nothing was checked: the blob has no self-test; give --expect".into(),
+            (None, Some(_)) => {
+                "nothing was checked: the blob has no self-test; give --expect".into()
+            }
         })
     }
 
@@ -150,7 +152,8 @@ impl Outcome {
     }
 
     fn microseconds(&self, cost: Option<Cost>) -> Option<f64> {
-        cost.filter(|_| self.emulated.is_none()).map(|cost| self.info.time(cost).as_secs_f64() * 1e6)
+        cost.filter(|_| self.emulated.is_none())
+            .map(|cost| self.info.time(cost).as_secs_f64() * 1e6)
     }
 
     fn to_json(&self) -> Value {
@@ -186,7 +189,9 @@ impl Outcome {
         print(format_args!("{verdict} on {}{place}", self.info.board))?;
         print(format_args!("  self-test  {}", self.self_test()))?;
         match compared {
-            true => print(format_args!("  outputs    {} of {} right", runs.len() - wrong, runs.len()))?,
+            true => {
+                print(format_args!("  outputs    {} of {} right", runs.len() - wrong, runs.len()))?
+            }
             false => print("  outputs    not checked")?,
         }
         let run = Some(self.report.typical_run());

@@ -239,7 +239,9 @@ fn kernels(link: &mut Link, patience: Duration) -> Result<Vec<u16>> {
         let skip = ids.len().try_into().map_err(|_| Error::Protocol)?;
         match link.call(&Request::Kernels { skip }, patience)? {
             Reply::Data([] | [_]) => return Ok(ids),
-            Reply::Data(data) => ids.extend(data.as_chunks().0.iter().map(|&id| u16::from_le_bytes(id))),
+            Reply::Data(data) => {
+                ids.extend(data.as_chunks().0.iter().map(|&id| u16::from_le_bytes(id)))
+            }
             _ => return Err(Error::Protocol),
         }
     }

@@ -12,7 +12,9 @@ use pellet_update::{HEADER_BYTES, factory_header};
 use tempfile::TempDir;
 
 use super::firmware::sources;
-use super::{Board, Client, Error, Firmware, Format, Image, Line, Memory, Patience, Pipe, Result, tool};
+use super::{
+    Board, Client, Error, Firmware, Format, Image, Line, Memory, Patience, Pipe, Result, tool,
+};
 
 /// Under `-icount`, an instruction takes 2^6 ns, which is about a tick of the slowest board clock.
 const SHIFT: u32 = 6;
@@ -89,7 +91,10 @@ impl Emulator {
 
     fn command_of(board: &Board) -> Result<&str> {
         board.emulator.as_deref().ok_or_else(|| {
-            Error::Invalid(format!("{} has no emulator; `pellet boards` shows which do", board.name))
+            Error::Invalid(format!(
+                "{} has no emulator; `pellet boards` shows which do",
+                board.name
+            ))
         })
     }
 
@@ -114,7 +119,12 @@ impl Line for Emulator {
 }
 
 impl Launch {
-    fn prepare_machine(&mut self, firmware: &Firmware, memory: &Memory, slots: Slots<'_>) -> Result<()> {
+    fn prepare_machine(
+        &mut self,
+        firmware: &Firmware,
+        memory: &Memory,
+        slots: Slots<'_>,
+    ) -> Result<()> {
         let first_slot = match slots {
             Slots::Empty => vec![0xff; HEADER_BYTES],
             Slots::Staged(bytes) => [&[0xff; HEADER_BYTES], bytes].concat(),
@@ -147,7 +157,8 @@ impl Launch {
         self.push("-plugin ./counter.so ./pellet-agent --port - --model model.pellet");
         self.push("--threads 1 --clock instructions");
         let board = firmware.board();
-        self.arguments.extend(["--board", &board.name, "--target", &board.target].map(String::from));
+        self.arguments
+            .extend(["--board", &board.name, "--target", &board.target].map(String::from));
         match slots {
             Slots::Empty => {}
             Slots::Installed(image) => drop(self.write("model.pellet", image.bytes())?),
@@ -220,13 +231,21 @@ fn counter_plugin(qemu: &Path) -> Result<PathBuf> {
     let version = tool::read("QEMU", Command::new(qemu).arg("--version"))?;
     let major = version.split([' ', '.']).find_map(|word| word.parse::<u32>().ok());
     let era = if major < Some(9) { "before_qemu_9" } else { "since_qemu_9" };
-    let folder = sources::cache().join(format!("counter-{}-{era}", sources::digest(COUNTER_PLUGIN)));
+    let folder =
+        sources::cache().join(format!("counter-{}-{era}", sources::digest(COUNTER_PLUGIN)));
     let (source, plugin) = (folder.join("counter.rs"), folder.join("counter.so"));
     let _lock = sources::lock(&folder)?;
     if !plugin.exists() {
         sources::write_if_changed(&source, COUNTER_PLUGIN.as_bytes())?;
         let mut rustc = Command::new(tool::find("rustc")?);
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-Cstrip=symbols", "--cfg", era]);
+        rustc.args([
+            "--edition=2024",
+            "--crate-type=cdylib",
+            "-O",
+            "-Cstrip=symbols",
+            "--cfg",
+            era,
+        ]);
         tool::read("building the instruction counter", rustc.arg(source).arg("-o").arg(&plugin))?;
     }
     Ok(plugin)

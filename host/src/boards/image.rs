@@ -22,7 +22,8 @@ impl Image {
     /// Checks the contents of a blob file.
     pub fn new(mut bytes: Vec<u8>) -> Result<Self> {
         let blob = OwnedBlob::from_bytes(&bytes)?;
-        let trailer = signature::find(&bytes, &blob.blob()).map(|it| signature::MAGIC.len() + it.len());
+        let trailer =
+            signature::find(&bytes, &blob.blob()).map(|it| signature::MAGIC.len() + it.len());
         bytes.truncate(blob.blob().as_bytes().len() + trailer.unwrap_or(0));
         Ok(Self { bytes, blob })
     }
@@ -93,11 +94,15 @@ impl Abilities {
         );
         refuse_if(
             ram > ram_bytes as usize,
-            format!("it needs {ram} bytes of RAM, and the board has {ram_bytes}; compile it with --board"),
+            format!(
+                "it needs {ram} bytes of RAM, and the board has {ram_bytes}; compile it with --board"
+            ),
         );
         refuse_if(
             format > newest,
-            format!("it has format {format}, and the firmware reads up to {newest}; flash newer firmware"),
+            format!(
+                "it has format {format}, and the firmware reads up to {newest}; flash newer firmware"
+            ),
         );
         let missing = image.kernels().into_iter().filter(|id| !self.kernels.contains(id));
         let missing = missing.map(kernel_name).collect::<Vec<_>>().join(", ");

@@ -27,7 +27,10 @@ pub struct Pipe {
 
 impl Pipe {
     /// Reads on a thread of its own, until the reader ends.
-    pub fn new(mut reader: impl Read + Send + 'static, writer: impl Write + Send + 'static) -> Self {
+    pub fn new(
+        mut reader: impl Read + Send + 'static,
+        writer: impl Write + Send + 'static,
+    ) -> Self {
         let (sender, arrivals) = mpsc::channel();
         thread::spawn(move || {
             let mut buffer = [0; 4096];

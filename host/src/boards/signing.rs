@@ -33,7 +33,8 @@ impl SecretKey {
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut file = options.write(true).create_new(true).open(path).map_err(Error::file(path))?;
+        let mut file =
+            options.write(true).create_new(true).open(path).map_err(Error::file(path))?;
         let written = file.write_all(self.0.to_pem().as_bytes()).and_then(|()| file.sync_all());
         written.map_err(Error::file(path))
     }

@@ -100,7 +100,12 @@ impl SmokeTest {
         self.exercise(client, Some(load), has_inputs.then_some(length))
     }
 
-    fn exercise(&self, client: &mut Client, load: Option<Cost>, staged: Option<usize>) -> Result<Report> {
+    fn exercise(
+        &self,
+        client: &mut Client,
+        load: Option<Cost>,
+        staged: Option<usize>,
+    ) -> Result<Report> {
         let expected = self.expected_outputs()?;
         let self_test = match client.self_test() {
             Err(Error::Refused(Refusal::SelfTest)) => None,
@@ -108,7 +113,8 @@ impl SmokeTest {
         };
         let outputs = Cases::empty(Spec::outputs(&self.image.blob()), self.inputs.is_sequence());
         let (compared, runs) = (expected.is_some(), Vec::new());
-        let mut report = Report { self_test, compared, wrong: 0, first_wrong: None, outputs, load, runs };
+        let mut report =
+            Report { self_test, compared, wrong: 0, first_wrong: None, outputs, load, runs };
         for round in 0..self.repeat {
             client.reset()?;
             let mut next_staged = staged;
@@ -119,9 +125,13 @@ impl SmokeTest {
                 if round == 0 {
                     report.outputs.push(&outputs)?;
                 }
-                if let Some(wrong) = expected.as_ref().and_then(|it| self.compare(it, index, &outputs)) {
+                if let Some(wrong) =
+                    expected.as_ref().and_then(|it| self.compare(it, index, &outputs))
+                {
                     report.wrong += 1;
-                    report.first_wrong.get_or_insert(format!("round {round}, case {index}: {wrong}"));
+                    report
+                        .first_wrong
+                        .get_or_insert(format!("round {round}, case {index}: {wrong}"));
                 }
             }
         }
@@ -130,7 +140,12 @@ impl SmokeTest {
         Ok(report)
     }
 
-    fn infer(&self, client: &mut Client, index: usize, staged: &mut Option<usize>) -> Result<(Cost, Vec<Vec<u8>>)> {
+    fn infer(
+        &self,
+        client: &mut Client,
+        index: usize,
+        staged: &mut Option<usize>,
+    ) -> Result<(Cost, Vec<Vec<u8>>)> {
         for (port, bytes) in self.inputs.case(index).into_iter().enumerate() {
             match staged {
                 Some(offset) => {
@@ -180,7 +195,8 @@ impl SmokeTest {
             } else {
                 self.tolerance.unwrap_or(0.0)
             };
-            let agree = |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
+            let agree =
+                |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
             let pairs = port.stored_values(got).zip(port.stored_values(wanted));
             let (element, (got, wanted)) = pairs.enumerate().find(|&(_, (a, b))| !agree(a, b))?;
             Some(format!("element {element} of {} is {got}, and should be {wanted}", port.name))

@@ -17,7 +17,8 @@ pub fn find(program: &str) -> Result<PathBuf> {
 /// Runs `command` to its end, and gives its standard output.
 pub fn read(what: &str, command: &mut Command) -> Result<String> {
     let failed = |output: String| Error::Tool { what: what.into(), output };
-    let output = command.stdin(Stdio::null()).output().map_err(|error| failed(error.to_string()))?;
+    let output =
+        command.stdin(Stdio::null()).output().map_err(|error| failed(error.to_string()))?;
     if !output.status.success() {
         return Err(failed(String::from_utf8_lossy(&output.stderr).trim_end().into()));
     }

@@ -27,7 +27,13 @@ fn start(firmware: Firmware) -> ! {
     let resets = &mut chip.RESETS;
     let watchdog = &mut hal::Watchdog::new(chip.WATCHDOG);
     let Ok(clocks) = hal::clocks::init_clocks_and_plls(
-        12_000_000, chip.XOSC, chip.CLOCKS, chip.PLL_SYS, chip.PLL_USB, resets, watchdog,
+        12_000_000,
+        chip.XOSC,
+        chip.CLOCKS,
+        chip.PLL_SYS,
+        chip.PLL_USB,
+        resets,
+        watchdog,
     ) else {
         cortex_m::asm::udf()
     };

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use super::sources::{self, Tree, write_if_changed};
 use super::script;
+use super::sources::{self, Tree, write_if_changed};
 use crate::boards::{Benchmark, Board, Error, Memory, PublicKey, Result, tool};
 
 /// What goes into firmware. The default is every kernel, and no key.
@@ -53,9 +53,12 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
 /// `cargo rustc` for the board's target, once all that it needs is known to be installed.
 fn cargo(board: &Board) -> Result<Command> {
     let (target, rustc) = (&board.rust_target, tool::find("rustc")?);
-    let print = |what: &str| tool::read("rustc", Command::new(&rustc).args(["--target", target, "--print", what]));
+    let print = |what: &str| {
+        tool::read("rustc", Command::new(&rustc).args(["--target", target, "--print", what]))
+    };
     if !Path::new(print("target-libdir")?.trim()).is_dir() {
-        let (what, command) = (format!("Rust's target {target}"), format!("rustup target add {target}"));
+        let (what, command) =
+            (format!("Rust's target {target}"), format!("rustup target add {target}"));
         return Err(Error::Missing { what, command });
     }
     let mut flags = board.rustflags.clone();
@@ -97,7 +100,9 @@ fn configure(
     }
     // Cargo does not watch linker scripts, but does relink when their folder is another.
     let folder = tree.target.join("settings").join(sources::digest(&format!("{files:?}")));
-    files.iter().try_for_each(|(name, text)| write_if_changed(&folder.join(name), text.as_bytes()))?;
+    files
+        .iter()
+        .try_for_each(|(name, text)| write_if_changed(&folder.join(name), text.as_bytes()))?;
     let mut features = board.features.clone();
     features.extend(options.key.map(|_| "signed".into()));
     let product = match &board.folder {
@@ -119,7 +124,8 @@ fn configure(
 
 fn settings(board: &Board, memory: &Memory, options: &BuildOptions) -> String {
     let Board { name, target, .. } = board;
-    let mut fields = format!("board: {name:?}, target: {target:?}, durable: {},", !memory.slots_in_ram);
+    let mut fields =
+        format!("board: {name:?}, target: {target:?}, durable: {},", !memory.slots_in_ram);
     if let Some(ids) = &options.kernels {
         fields += &format!(" kernels: Some(&{ids:?}),");
     }
@@ -137,7 +143,8 @@ fn own_package(board: &Board, own: &Path, features: &[String], tree: &Tree) -> R
     let read = |path: PathBuf| fs::read_to_string(&path).map_err(Error::file(&path));
     read(own.join("main.rs"))?;
     let text = |path: &Path| path.to_string_lossy().into_owned();
-    let (main, firmware, features) = (text(&own.join("main.rs")), text(&tree.firmware), features.to_vec());
+    let (main, firmware, features) =
+        (text(&own.join("main.rs")), text(&tree.firmware), features.to_vec());
     let mut dependencies = board.dependencies.clone();
     for path in dependencies.iter_mut().filter_map(|(_, source)| source.get_mut("path")) {
         *path = text(&own.join(path.as_str().unwrap_or_default())).into();

@@ -55,7 +55,9 @@ pub fn hex(segments: &[Segment]) -> Vec<u8> {
         records.push(ihex::Record::Data { offset: address as u16, value: line.to_vec() });
     }
     records.push(ihex::Record::EndOfFile);
-    ihex::create_object_file_representation(&records).expect("the records are short, and ended").into()
+    ihex::create_object_file_representation(&records)
+        .expect("the records are short, and ended")
+        .into()
 }
 
 pub fn uf2(segments: &[Segment], family: u32) -> Vec<u8> {
@@ -63,11 +65,14 @@ pub fn uf2(segments: &[Segment], family: u32) -> Vec<u8> {
     const FAMILY_IS_GIVEN: u32 = 0x2000;
     // Whole sectors, as the RP2040's boot ROM loses the erase of one that follows a partial one.
     let sectors = blocks::<4096>(segments);
-    let pages = sectors.iter().flat_map(|(&start, sector)| (start..).step_by(PAGE).zip(sector.chunks(PAGE)));
+    let pages = sectors
+        .iter()
+        .flat_map(|(&start, sector)| (start..).step_by(PAGE).zip(sector.chunks(PAGE)));
     let count = pages.clone().count() as u32;
     let mut file = Vec::new();
     for (index, (address, page)) in (0..).zip(pages) {
-        let header = [0x0a32_4655, 0x9e5d_5157, FAMILY_IS_GIVEN, address, PAGE as u32, index, count, family];
+        let header =
+            [0x0a32_4655, 0x9e5d_5157, FAMILY_IS_GIVEN, address, PAGE as u32, index, count, family];
         file.extend(header.iter().flat_map(|word| word.to_le_bytes()));
         file.extend(page);
         file.extend([0; 476 - PAGE]);

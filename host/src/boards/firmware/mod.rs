@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 pub use build::BuildOptions;
-use formats::Segment;
 pub use formats::Format;
+use formats::Segment;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader};
 use object::{Object, ObjectSection, ObjectSymbol};
 use pellet_update::{HEADER_BYTES, factory_header};
@@ -110,12 +110,17 @@ impl Firmware {
     pub fn to_bytes(&self, format: Format, image: Option<&Image>) -> Result<Vec<u8>> {
         let name = &self.board.name;
         let refuse = |why: String| Err(Error::Invalid(why));
-        let (layout, memory) = match (format, image, self.layout.as_ref().zip(self.board.memory.as_ref())) {
-            (Format::Elf, None, _) => return Ok(self.elf.clone()),
-            (Format::Elf, ..) => return refuse("an ELF file holds no blob; write bin, hex or uf2".into()),
-            (.., None) => return refuse(format!("{name} runs Linux, and its agent is an ELF file")),
-            (.., Some(parts)) => parts,
-        };
+        let (layout, memory) =
+            match (format, image, self.layout.as_ref().zip(self.board.memory.as_ref())) {
+                (Format::Elf, None, _) => return Ok(self.elf.clone()),
+                (Format::Elf, ..) => {
+                    return refuse("an ELF file holds no blob; write bin, hex or uf2".into());
+                }
+                (.., None) => {
+                    return refuse(format!("{name} runs Linux, and its agent is an ELF file"));
+                }
+                (.., Some(parts)) => parts,
+            };
         let mut segments = layout.segments.clone();
         if let Some(image) = image {
             self.check(image)?;
@@ -127,7 +132,9 @@ impl Firmware {
             }
         }
         match (format, &self.board.flashing) {
-            (Format::Uf2, Some(Flashing::Uf2 { family, .. })) => Ok(formats::uf2(&segments, *family)),
+            (Format::Uf2, Some(Flashing::Uf2 { family, .. })) => {
+                Ok(formats::uf2(&segments, *family))
+            }
             (Format::Uf2, _) => refuse(format!("{name} has no UF2 boot loader; write bin or hex")),
             (Format::Bin, _) => formats::bin(&segments).map_or_else(
                 || refuse(format!("the slots of {name} are far from its code; write hex")),
@@ -146,7 +153,9 @@ impl Firmware {
     fn new(board: &Board, elf: Vec<u8>, name: &str) -> Result<Self> {
         let not_ours = || {
             let board = &board.name;
-            Error::Invalid(format!("{name} is not firmware for {board}; `pellet firmware` builds it"))
+            Error::Invalid(format!(
+                "{name} is not firmware for {board}; `pellet firmware` builds it"
+            ))
         };
         let file = object::File::parse(elf.as_slice()).map_err(|_| not_ours())?;
         let layout = match &board.memory {
@@ -175,7 +184,8 @@ impl Layout {
             object::File::Elf64(elf) => segments(elf),
             _ => None,
         }?;
-        let end = segments.iter().map(|(start, bytes)| start.saturating_add(bytes.len() as u32)).max()?;
+        let end =
+            segments.iter().map(|(start, bytes)| start.saturating_add(bytes.len() as u32)).max()?;
         let usage = Usage {
             code: end.checked_sub(memory.code.start)?,
             statics: address("__sheap")?.checked_sub(memory.ram.start + memory.stack)?,
@@ -189,7 +199,8 @@ impl Layout {
             slot_bytes: memory.slot_bytes(),
             keyed: key.is_some(),
         };
-        let is_for_board = note("PELLET_BOARD")?.split(|&byte| byte == 0).next()? == board.as_bytes()
+        let is_for_board = note("PELLET_BOARD")?.split(|&byte| byte == 0).next()?
+            == board.as_bytes()
             && (address("__slots_start")?..address("__slots_end")?) == memory.slots.range();
         is_for_board.then_some(Self {
             segments,
@@ -240,7 +251,8 @@ fn runs_on(file: &object::File<'_>, rust_target: &str) -> bool {
 fn segments<H: FileHeader>(elf: &ElfFile<'_, H>) -> Option<Vec<Segment>> {
     let endian = elf.endian();
     let headers = elf.elf_program_headers().iter();
-    let loaded = headers.filter(|it| it.p_type(endian) == object::elf::PT_LOAD && it.p_filesz(endian).into() > 0);
+    let loaded = headers
+        .filter(|it| it.p_type(endian) == object::elf::PT_LOAD && it.p_filesz(endian).into() > 0);
     let segment = |header: &H::ProgramHeader| {
         let address = u32::try_from(header.p_paddr(endian).into()).ok()?;
         Some((address, header.data(endian, elf.data()).ok()?.to_vec()))

@@ -1,8 +1,8 @@
 //! The firmware's sources: those of the checkout, or else a copy that this program carries.
 
+use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::env;
 
 use xxhash_rust::xxh64::{Xxh64, xxh64};
 
@@ -27,7 +27,9 @@ impl Tree {
             return Ok(Self { firmware, target: target.join("firmware") });
         }
         let mut hash = Xxh64::new(0);
-        FILES.iter().for_each(|(name, bytes)| [name.as_bytes(), bytes].iter().for_each(|it| hash.update(it)));
+        FILES.iter().for_each(|(name, bytes)| {
+            [name.as_bytes(), bytes].iter().for_each(|it| hash.update(it))
+        });
         let root = cache().join(format!("sources-{:016x}", hash.digest()));
         let _lock = lock(&root)?;
         FILES.iter().try_for_each(|(name, bytes)| write_if_changed(&root.join(name), bytes))?;
