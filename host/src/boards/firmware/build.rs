@@ -32,7 +32,7 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
     let product = match &board.memory {
         Some(memory) => configure(&mut cargo, board, memory, options, &tree)?,
         None if *options == BuildOptions::default() => {
-            cargo.args(["--package", "pellet-firmware-linux"]);
+            cargo.args(["--package", "pellet-firmware-linux", "--"]);
             "pellet-agent".into()
         }
         None => {
@@ -42,6 +42,7 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
             )));
         }
     };
+    cargo.arg("-Copt-level=3");
     if io::stderr().is_terminal() {
         cargo.stderr(Stdio::inherit());
     }
