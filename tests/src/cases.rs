@@ -13,7 +13,7 @@ pub use xtask::corpus::Case;
 use xtask::python::Venv;
 use xtask::{corpus, paths};
 
-use crate::{Guarded, Run, Trial, python};
+use crate::{CPU_TARGETS, Guarded, Run, Trial, options_for, python};
 
 /// The published models whose names match one of `patterns`, such as `mlperf_*_int8`.
 ///
@@ -59,9 +59,21 @@ pub fn written_by(script: &str) -> PathBuf {
 #[track_caller]
 pub fn check(cases: &[Case], options: &Options) {
     each(cases, |case| {
-        let blob =
-            compile(case, options).and_then(|blob| run(case, &blob, pellet_kernels_cpu::best()));
-        blob.with_context(|| options.target)
+        let blob = compile(case, options).context(options.target)?;
+        run(case, &blob, pellet_kernels_cpu::best()).context(options.target)
+    });
+}
+
+/// As [`check`], for every CPU target, and for the host with each instruction set that it has.
+#[track_caller]
+pub fn check_everywhere(cases: &[Case]) {
+    for target in CPU_TARGETS {
+        check(cases, &options_for(target));
+    }
+    each(cases, |case| {
+        let blob = compile(case, &Options::default())?;
+        let mut tables = pellet_kernels_cpu::tables();
+        tables.try_for_each(|(name, kernels)| run(case, &blob, kernels).context(name))
     });
 }
 

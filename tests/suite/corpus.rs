@@ -1,7 +1,7 @@
 //! Published models give the results of their reference engines.
 
 use pellet_compiler::Options;
-use pellet_tests::{CPU_TARGETS, cases, options_for};
+use pellet_tests::cases;
 
 const SUPPORTED: &[&str] = &["mlperf_*_int8", "mlperf_*_f32"];
 
@@ -12,8 +12,5 @@ fn every_supported_model_is_right() {
 
 #[test]
 fn the_mlperf_int8_models_are_exact_for_every_target() {
-    let models = cases::corpus(&["mlperf_*_int8"]);
-    for target in CPU_TARGETS {
-        cases::check(&models, &options_for(target));
-    }
+    cases::check_everywhere(&cases::corpus(&["mlperf_*_int8"]));
 }

@@ -1,21 +1,11 @@
 //! Arithmetic that other runtimes have got wrong.
 
-use anyhow::Context;
-use pellet_compiler::Options;
+use pellet_tests::Trial;
 use pellet_tests::cases::{self, Case};
-use pellet_tests::{CPU_TARGETS, Trial, options_for};
 
-/// Checks the cases for every target, and with every instruction set that this CPU has.
 fn check_everywhere(pattern: &str) -> Vec<Case> {
     let chosen = cases::generated("user_cases", &[pattern]);
-    for target in CPU_TARGETS {
-        cases::check(&chosen, &options_for(target));
-    }
-    cases::each(&chosen, |case| {
-        let blob = cases::compile(case, &Options::default())?;
-        let mut tables = pellet_kernels_cpu::tables();
-        tables.try_for_each(|(name, kernels)| cases::run(case, &blob, kernels).context(name))
-    });
+    cases::check_everywhere(&chosen);
     chosen
 }
 

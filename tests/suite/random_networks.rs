@@ -1,43 +1,52 @@
 //! Seeded random networks equal TFLM: bit for bit in int8, and within rounding in f32.
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use pellet_compiler::Options;
-use pellet_kernels_cpu::{best, tables};
+use pellet_kernels_cpu::best;
 use pellet_runtime::{Pipeline, Program, SelfTest, Session};
 use pellet_tests::cases::{self, Case};
-use pellet_tests::{CPU_TARGETS, Guarded, options_for};
+use pellet_tests::{Guarded, Run, Trial, pellet, scratch};
 
 fn networks(pattern: &str) -> Vec<Case> {
     cases::generated("random_networks", &[pattern])
 }
 
-fn check_every_target(pattern: &str) {
-    for target in CPU_TARGETS {
-        cases::check(&networks(pattern), &options_for(target));
-    }
-}
-
 #[test]
 fn int8_per_channel_is_exact_for_every_target() {
-    check_every_target("int8_per_channel_*");
+    cases::check_everywhere(&networks("int8_per_channel_*"));
 }
 
 #[test]
 fn int8_per_tensor_is_exact_for_every_target() {
-    check_every_target("int8_per_tensor_*");
+    cases::check_everywhere(&networks("int8_per_tensor_*"));
 }
 
 #[test]
 fn f32_agrees_for_every_target() {
-    check_every_target("f32_*");
+    cases::check_everywhere(&networks("f32_*"));
 }
 
 #[test]
-fn every_instruction_set_of_this_cpu_agrees() {
-    cases::each(&networks("*"), |case| {
-        let blob = cases::compile(case, &Options::default())?;
-        tables().try_for_each(|(name, kernels)| cases::run(case, &blob, kernels).context(name))
+fn the_command_runs_a_sequence_of_inputs() {
+    let folder = scratch();
+    let (blob, outputs) = (folder.path().join("net.pellet"), folder.path().join("out.npz"));
+    cases::each(&networks("*_09*"), |case| {
+        pellet("compile").arg(case.model()).arg("-o").arg(&blob).succeeds();
+        let mut run = pellet("run");
+        run.arg(&blob).arg("--input").arg(case.folder.join("inputs.npz"));
+        run.arg("--output").arg(&outputs).succeeds();
+        Trial::of(case).check_archive(&outputs)
     });
+}
+
+/// The other tests mean nothing unless the check can fail.
+#[test]
+fn a_result_that_is_one_step_off_is_noticed() {
+    let trial = Trial::of(&networks("int8_per_channel_000")[0]);
+    let mut output = trial.expected[0].step(1).to_vec();
+    trial.check_output(1, 0, &output).unwrap();
+    *output.last_mut().unwrap() ^= 1;
+    trial.check_output(1, 0, &output).unwrap_err();
 }
 
 #[test]
