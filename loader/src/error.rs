@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pellet_runtime::format::Backend;
 
 use crate::device::{self, Device};
+use crate::drivers::Report;
 
 /// Why a blob could not be opened or run.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +43,9 @@ pub enum Error {
         device::describe(*backend)
     )]
     WrongDevice { backend: Backend, device: Device },
+    /// None of the places tried has a driver that will do.
+    #[error("no {what} was found; {remedy}. These places were tried:{tried}")]
+    NoDriver { what: &'static str, remedy: &'static str, tried: Report },
     /// This build cannot drive the kind of device that the blob was compiled for.
     #[error(
         "the blob was compiled for {}, which this build cannot drive; compile it for the CPU",

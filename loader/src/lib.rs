@@ -14,6 +14,8 @@
 
 mod cpu;
 mod device;
+#[allow(dead_code, unused_imports, reason = "each back end uses a part of the search")]
+pub mod drivers;
 mod error;
 mod owned_blob;
 mod pages;

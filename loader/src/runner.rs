@@ -1,7 +1,7 @@
 //! One pipeline over every back end.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pellet_runtime::format::Backend;
 use pellet_runtime::{Blob, Descriptor, Pipeline, Progress};
@@ -18,11 +18,13 @@ pub struct Options {
     /// The most CPU threads that share a stage, the caller's included. The default is 1, and 0
     /// means one for each core.
     pub threads: usize,
+    /// The GPU or NPU driver's library or bundle. By default it is searched for.
+    pub driver: Option<PathBuf>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { device: Device::default(), threads: 1 }
+        Self { device: Device::default(), threads: 1, driver: None }
     }
 }
 
@@ -30,6 +32,11 @@ impl Default for Options {
 pub(crate) trait Engine: Pipeline<Error = Error> + Send {
     /// The device in use, for people.
     fn device_name(&self) -> String;
+
+    /// What loading did that a person should hear of.
+    fn notices(&self) -> &[String] {
+        &[]
+    }
 
     /// See [`Runner::step`].
     fn step(&mut self, chain: &mut [Descriptor<'_>], _budget: u32) -> Result<Progress, Error> {
@@ -73,6 +80,11 @@ impl Runner {
     /// devices than the CPU finish in one step.
     pub fn step(&mut self, chain: &mut [Descriptor<'_>], budget: u32) -> Result<Progress, Error> {
         self.0.step(chain, budget)
+    }
+
+    /// What loading did that a person should hear of, such as compiling a stale payload again.
+    pub fn notices(&self) -> &[String] {
+        self.0.notices()
     }
 
     /// As [`Pipeline::run_with`], adding the run to a `profile` of this blob.

@@ -3,6 +3,7 @@
 mod bad_blobs;
 mod bad_input;
 mod bad_models;
+mod bundles;
 mod corpus;
 mod determinism;
 mod embedding;

@@ -1,5 +1,7 @@
 //! Where a blob runs on this machine.
 
+use std::path::PathBuf;
+
 use pellet_loader::{Device, Options};
 
 #[derive(clap::Args)]
@@ -12,6 +14,10 @@ pub struct DeviceFlags {
     /// The most CPU threads to use; 0 is one for each core
     #[arg(long, value_name = "N", default_value_t = 1)]
     threads: usize,
+
+    /// The GPU or NPU driver's library or bundle, in place of a search for one
+    #[arg(long, value_name = "PATH")]
+    driver: Option<PathBuf>,
 }
 
 impl DeviceFlags {
@@ -19,6 +25,7 @@ impl DeviceFlags {
         let mut options = Options::default();
         options.device = self.device.clone();
         options.threads = self.threads;
+        options.driver = self.driver.clone();
         options
     }
 }

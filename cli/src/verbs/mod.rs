@@ -2,8 +2,10 @@
 
 mod bench;
 mod boards;
+mod bundle;
 mod check;
 mod compile;
+mod devices;
 mod firmware;
 mod inspect;
 mod run;
@@ -30,6 +32,10 @@ pub enum Verb {
     Sign(sign::Args),
     /// List the boards, or describe one
     Boards(boards::Args),
+    /// Show this machine's devices, and every place where a driver was looked for
+    Devices(devices::Args),
+    /// Stage, show or check a folder that carries a GPU or NPU driver
+    Bundle(bundle::Args),
 }
 
 impl Verb {
@@ -44,6 +50,8 @@ impl Verb {
             Self::Firmware(args) => firmware::run(&args),
             Self::Sign(args) => sign::run(&args),
             Self::Boards(args) => boards::run(&args),
+            Self::Devices(args) => devices::run(&args),
+            Self::Bundle(args) => bundle::run(&args),
         }
     }
 }

@@ -53,6 +53,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let mut runner = Runner::new(args.compile.open(&args.file)?, &args.device.options())?;
+    runner.notices().iter().for_each(report::note);
     let inputs = args.inputs.read(&runner.blob())?;
     let ports = Spec::outputs(&runner.blob());
     let labels = args.labels.as_ref().map(|path| Labels::read(path, &ports)).transpose()?;

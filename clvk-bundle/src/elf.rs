@@ -1,0 +1,62 @@
+//! What a Linux library or program says about itself.
+
+use std::fs;
+use std::path::Path;
+
+use object::read::elf::{Dyn, ElfFile, FileHeader, Sym};
+use object::{Architecture, Endianness, FileKind, Object, elf};
+
+use crate::{Error, Kind};
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub architecture: String,
+    pub soname: Option<String>,
+    pub needs: Vec<String>,
+    /// Folders in which it asks that its needs be looked for.
+    pub run_path: Vec<String>,
+    pub kind: Option<Kind>,
+}
+
+pub fn read(path: &Path) -> Result<Facts, Error> {
+    let bytes = fs::read(path).map_err(Error::at(path))?;
+    parse(&bytes).map_err(|error| Error::NotElf { path: path.into(), reason: error.to_string() })
+}
+
+pub fn parse(bytes: &[u8]) -> object::Result<Facts> {
+    match FileKind::parse(bytes)? {
+        FileKind::Elf32 => parse_as::<elf::FileHeader32<Endianness>>(bytes),
+        _ => parse_as::<elf::FileHeader64<Endianness>>(bytes),
+    }
+}
+
+fn parse_as<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Facts> {
+    let file = ElfFile::<H>::parse(bytes)?;
+    let (endian, sections, symbols) =
+        (file.endian(), file.elf_section_table(), file.elf_dynamic_symbol_table());
+    let kind = (symbols.iter().filter(|symbol| !symbol.is_undefined(endian)))
+        .find_map(|symbol| Kind::exporting(symbol.name(endian, symbols.strings()).ok()?));
+    let mut facts = Facts { architecture: name(file.architecture()), kind, ..Facts::default() };
+    let Some((entries, link)) = sections.dynamic(endian, bytes)? else { return Ok(facts) };
+    let strings = sections.strings(endian, bytes, link)?;
+    for entry in entries.iter().filter(|entry| entry.is_string(endian)) {
+        let text = String::from_utf8_lossy(entry.string(endian, strings)?).into_owned();
+        match entry.tag32(endian) {
+            Some(elf::DT_SONAME) => facts.soname = Some(text),
+            Some(elf::DT_NEEDED) => facts.needs.push(text),
+            Some(elf::DT_RPATH | elf::DT_RUNPATH) => {
+                facts.run_path.extend(text.split(':').map(String::from));
+            }
+            _ => {}
+        }
+    }
+    Ok(facts)
+}
+
+/// The name that `std::env::consts::ARCH` has on it.
+fn name(architecture: Architecture) -> String {
+    match architecture {
+        Architecture::I386 => "x86".into(),
+        other => format!("{other:?}").to_lowercase(),
+    }
+}
