@@ -14,7 +14,7 @@ Infer = Callable[[], object]
 Loader = Callable[[str, int], Callable[[], Infer]]
 """Opens a model for some threads. Its result sets the inputs, which is not timed."""
 
-WARM_UP_RUNS = 3
+WARM_UP_RUNS = 10
 
 
 def noise(shape: Sequence[Any], dtype: Any) -> np.ndarray:

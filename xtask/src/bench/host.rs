@@ -15,7 +15,7 @@ use crate::python::Venv;
 pub const USAGE: &str = "\
 times on this CPU, beside LiteRT with XNNPACK
   --threads 1,2      Thread counts
-  --rounds 5         Each engine runs once a round, and its best round counts
+  --rounds 5         Rounds after a short first one; each engine's best counts
   --peers litert     Any of litert, onnxruntime and openvino; the last two install about 2 GB
   --compile 'FLAGS'  More flags for `pellet compile`";
 
@@ -28,6 +28,8 @@ const MODELS: &[&str] = &[
 
 /// How long each engine runs a model in a round.
 const ROUND_US: f64 = 100_000.0;
+const FEWEST_RUNS: usize = 10;
+const MOST_RUNS: usize = 20_000;
 
 struct Peer {
     /// Its name in `--peers` and in `time_engine.py`.
@@ -49,6 +51,8 @@ struct Timing {
     steady: f64,
     /// From opening the file to the first result.
     first: f64,
+    /// That, less one steady inference.
+    start_up: f64,
 }
 
 /// An engine with a model to run.
@@ -69,9 +73,13 @@ pub fn run(mut args: Arguments) -> Result<()> {
     peers.iter().try_for_each(|peer| peer.venv.install())?;
 
     let titles: Vec<_> = peers.iter().map(|peer| peer.title).collect();
-    let table = |what, count| Comparison::new(format!("{what}, ms, {count} thread(s)"), &titles);
+    let table = |what, count: &usize| {
+        let plural = if *count == 1 { "" } else { "s" };
+        Comparison::new(format!("{what}, ms, {count} thread{plural}"), &titles)
+    };
     let mut steady: Vec<_> = threads.iter().map(|count| table("Inference", count)).collect();
     let mut first = table("Open to first result", &threads[0]);
+    let mut start_up = table("The same less one inference", &threads[0]);
     let mut refused = Vec::new();
     for model in &models {
         eprintln!("Timing {}", model.name);
@@ -93,15 +101,17 @@ pub fn run(mut args: Arguments) -> Result<()> {
             record(&mut steady[index], |it| it.steady);
             if index == 0 {
                 record(&mut first, |it| it.first);
+                record(&mut start_up, |it| it.start_up);
             }
         }
     }
     ensure!(refused.len() < models.len(), "no model compiled");
     println!(
-        "{}; the best of {rounds} alternating rounds. Below 1, Pellet is faster.\n",
-        cpu_name()
+        "{}; the best of {} alternating rounds. Below 1, Pellet is faster.\n",
+        cpu_name(),
+        rounds + 1
     );
-    steady.iter().chain([&first]).for_each(|table| println!("{table}"));
+    steady.iter().chain([&first, &start_up]).for_each(|table| println!("{table}"));
     if !refused.is_empty() {
         println!("Left out, as Pellet does not compile them: {}.", refused.join(", "));
     }
@@ -115,14 +125,19 @@ fn race(
     threads: usize,
     rounds: usize,
 ) -> Result<(Timing, Vec<Option<Timing>>)> {
-    const UNTIMED: Timing = Timing { steady: f64::INFINITY, first: f64::INFINITY };
-    ensure!(rounds > 0, "--rounds must be at least 1");
-    let runs = (ROUND_US / ours.time(threads, 5)?.steady).clamp(10.0, 5000.0) as usize;
     let improve = |best: Timing, contender: &Contender| {
-        let Timing { steady, first } = contender.time(threads, runs)?;
-        Ok(Timing { steady: steady.min(best.steady), first: first.min(best.first) })
+        let runs = ((ROUND_US / best.steady) as usize).clamp(FEWEST_RUNS, MOST_RUNS);
+        let next = contender.time(threads, runs)?;
+        Ok(Timing {
+            steady: best.steady.min(next.steady),
+            first: best.first.min(next.first),
+            start_up: best.start_up.min(next.start_up),
+        })
     };
-    let (mut our_best, mut their_best) = (UNTIMED, vec![Some(UNTIMED); theirs.len()]);
+    // The first round is short, and shows how many runs fill each later one.
+    let mut our_best = ours.time(threads, FEWEST_RUNS)?;
+    let opening = |peer: &Option<Contender>| or_warn(peer.as_ref()?.time(threads, FEWEST_RUNS));
+    let mut their_best: Vec<_> = theirs.iter().map(opening).collect();
     for _ in 0..rounds {
         our_best = improve(our_best, ours)?;
         for (peer, best) in theirs.iter().zip(&mut their_best) {
@@ -151,7 +166,12 @@ impl Contender<'_> {
             command.arg(format!("--threads={threads}")).arg(format!("--runs={runs}")).read()?;
         let report: serde_json::Value = serde_json::from_str(&printed)?;
         let us = |key| report[key].as_f64().with_context(|| format!("no {key} in {printed}"));
-        Ok(Timing { steady: us("median_us")?, first: us("load_us")? + us("first_us")? })
+        let (steady, load, first_run) = (us("median_us")?, us("load_us")?, us("first_us")?);
+        Ok(Timing {
+            steady,
+            first: load + first_run,
+            start_up: load + (first_run - steady).max(0.0),
+        })
     }
 }
 
