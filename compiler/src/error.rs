@@ -30,6 +30,14 @@ pub enum Error {
     )]
     TooLarge { what: &'static str, bytes: usize, limit: usize },
 
+    /// `tensors` are the largest that are in use at the peak of the smallest plan, with their sizes.
+    #[error(
+        "no plan fits in {budget} bytes of RAM; the smallest takes {least}, so allow that or shrink what \
+         it holds at its peak:{}",
+        list_sizes(.tensors)
+    )]
+    RamBudget { budget: usize, least: usize, tensors: Vec<(String, usize)> },
+
     #[error("the compiler made a blob that is wrong: {0}; please report this, with the model")]
     Internal(String),
 }
@@ -57,6 +65,13 @@ fn list(obstacles: &[Obstacle]) -> String {
     format!(
         "the model cannot be compiled; export it without these, or cut it with --outputs:{lines}"
     )
+}
+
+fn list_sizes(tensors: &[(String, usize)]) -> String {
+    tensors
+        .iter()
+        .map(|(name, bytes)| format!("\n  {bytes:>9} bytes  {}", name.escape_debug()))
+        .collect()
 }
 
 /// Why one node cannot be imported or lowered. With the node's origin it makes an [`Obstacle`].

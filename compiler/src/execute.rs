@@ -1,6 +1,6 @@
 //! Runs a blob that is being compiled, on the portable kernels.
 
-use pellet_runtime::{ALIGNMENT, Program, Session};
+use pellet_runtime::{ALIGNMENT, Blob, Program, Session};
 
 use crate::Error;
 use crate::emit::Writer;
@@ -11,10 +11,14 @@ pub fn with_session<T>(
     body: impl FnOnce(&mut Session<'_>) -> T,
 ) -> Result<T, Error> {
     let internal = |error: pellet_runtime::Error| Error::Internal(error.to_string());
-    let (bytes, mut storage, mut ram) = (blob.finish()?, Vec::new(), Vec::new());
-    let in_place = aligned(&mut storage, bytes.len());
-    in_place.copy_from_slice(&bytes);
-    let program = Program::load(in_place, pellet_kernels_cpu::PORTABLE).map_err(internal)?;
+    let (mut own, mut shared, mut ram) = Default::default();
+    let mut parsed = Blob::parse(aligned_copy(&mut own, &blob.finish()?)).map_err(internal)?;
+    if parsed.weights_file().is_some() {
+        parsed = parsed
+            .with_weights(aligned_copy(&mut shared, &blob.shared_weights))
+            .map_err(internal)?;
+    }
+    let program = Program::verify(parsed, pellet_kernels_cpu::PORTABLE).map_err(internal)?;
     let ram = aligned(&mut ram, program.blob().ram_bytes());
     Ok(body(&mut Session::new(program, ram).map_err(internal)?))
 }
@@ -23,4 +27,10 @@ fn aligned(storage: &mut Vec<u8>, len: usize) -> &mut [u8] {
     *storage = vec![0; len + ALIGNMENT];
     let start = storage.as_ptr().align_offset(ALIGNMENT);
     &mut storage[start..start + len]
+}
+
+fn aligned_copy<'a>(storage: &'a mut Vec<u8>, bytes: &[u8]) -> &'a [u8] {
+    let copy = aligned(storage, bytes.len());
+    copy.copy_from_slice(bytes);
+    copy
 }

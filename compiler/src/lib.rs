@@ -35,36 +35,70 @@ pub use error::{Error, Obstacle};
 pub use options::{Options, Ram};
 pub use target::Target;
 
+/// A blob, and the weights that it names by their hash. See [`compile_apart`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Apart {
+    /// The blob.
+    pub blob: Vec<u8>,
+    /// The weights file. It is empty, and the blob names none, if the model has no weights.
+    pub weights: Vec<u8>,
+}
+
 /// Compiles the model in a file. The same model and options always give the same bytes.
 pub fn compile(model: &Path, options: &Options) -> Result<Vec<u8>, Error> {
-    let bytes = import::read(model)?;
-    compile_model(&import::Model { bytes: &bytes, folder: model.parent() }, options)
+    compile_file(model, options, Weights::Inside)?.finish()
 }
 
 /// As [`compile`], for a model in memory, which therefore cannot have external data.
 pub fn compile_bytes(model: &[u8], options: &Options) -> Result<Vec<u8>, Error> {
-    compile_model(&import::Model { bytes: model, folder: None }, options)
+    compile_model(&import::Model { bytes: model, folder: None }, options, Weights::Inside)?.finish()
 }
 
-fn compile_model(model: &import::Model<'_>, options: &Options) -> Result<Vec<u8>, Error> {
+/// As [`compile`], with the weights in a file of their own. Blobs for several input shapes or RAM
+/// budgets then name the same file, unless a shape calls for another weight layout.
+pub fn compile_apart(model: &Path, options: &Options) -> Result<Apart, Error> {
+    let blob = compile_file(model, options, Weights::Apart)?;
+    Ok(Apart { blob: blob.finish()?, weights: blob.shared_weights })
+}
+
+#[derive(PartialEq)]
+enum Weights {
+    Inside,
+    Apart,
+}
+
+fn compile_file(path: &Path, options: &Options, weights: Weights) -> Result<emit::Writer, Error> {
+    let bytes = import::read(path)?;
+    compile_model(&import::Model { bytes: &bytes, folder: path.parent() }, options, weights)
+}
+
+fn compile_model(
+    model: &import::Model<'_>,
+    options: &Options,
+    weights: Weights,
+) -> Result<emit::Writer, Error> {
     let import::Imported { mut graph, obstacles } = import::import(model, options)?;
     if obstacles.is_empty() {
         passes::run(&mut graph, options)?;
     }
     // Lowering what was imported adds its own obstacles, so that one report lists them all.
-    let stages = match lower::lower(graph, options) {
+    let mut stages = match lower::lower(graph, options) {
         Ok(stages) if obstacles.is_empty() => stages,
         lowered => {
             return Err(Error::Obstacles([obstacles, lowered.err().unwrap_or_default()].concat()));
         }
     };
+    if weights == Weights::Inside {
+        stages.weights.clear();
+    }
+    schedule::order_for_low_peak(&mut stages);
     let mut blob = assemble(&stages, options)?;
     self_test::add(&mut blob, &stages)?;
-    blob.finish()
+    Ok(blob)
 }
 
 fn assemble(stages: &stages::Stages, options: &Options) -> Result<emit::Writer, Error> {
-    let schedule = schedule::schedule(stages);
-    let plan = plan::plan(stages, &schedule, options);
-    emit::emit(stages, &schedule, &plan, options)
+    let storage = schedule::Storage::new(stages, options);
+    emit::emit(&plan::plan(&storage, options)?, options)
 }

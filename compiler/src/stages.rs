@@ -1,5 +1,6 @@
 //! The lowered model: calls of kernels on views of buffers, before any has an address.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -41,6 +42,24 @@ pub struct View {
     pub pitch: usize,
 }
 
+impl View {
+    pub fn is_dense(&self) -> bool {
+        self.pitch == self.row_bytes
+    }
+
+    /// The bytes of its buffer from the first of some rows to the end of the last.
+    pub fn bytes_of(&self, rows: Range<usize>) -> Range<usize> {
+        let start = |row: usize| self.offset + row * self.pitch;
+        if rows.is_empty() { 0..0 } else { start(rows.start)..start(rows.end - 1) + self.row_bytes }
+    }
+
+    /// Whether its rows lie in consecutive slots of a ring whose slots have `slot_bytes`.
+    pub fn fits_ring(&self, slot_bytes: usize) -> bool {
+        (self.rows == 1 || self.pitch == slot_bytes)
+            && self.offset % slot_bytes + self.row_bytes <= slot_bytes
+    }
+}
+
 /// The rows of an operand that each unit of a stage touches.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Access {
@@ -62,6 +81,20 @@ impl Operand {
     #[must_use]
     pub fn with(self, access: Access) -> Self {
         Self { access, ..self }
+    }
+
+    /// The rows from the first that some units touch to the last.
+    pub fn rows_of(&self, units: Range<usize>) -> Range<usize> {
+        match &self.access {
+            Access::Whole => 0..self.view.rows,
+            Access::SameRow => units,
+            Access::Rows(table) => {
+                let touched = table[units].iter().filter(|rows| !rows.is_empty()).cloned();
+                touched
+                    .reduce(|all, rows| all.start.min(rows.start)..all.end.max(rows.end))
+                    .unwrap_or(0..0)
+            }
+        }
     }
 }
 
@@ -92,6 +125,14 @@ pub struct Port {
     pub buffer: BufferId,
 }
 
+/// How the rows of a state that is a ring are found.
+#[derive(Clone, Copy, Debug)]
+pub struct Rotation {
+    pub row_bytes: usize,
+    /// The state that holds how far the ring has turned.
+    pub rotor: BufferId,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Stages {
     pub buffers: Vec<Buffer>,
@@ -101,6 +142,25 @@ pub struct Stages {
     pub outputs: Vec<Port>,
     /// Whether any tensor that a stage computes is a float, so that results are not exact.
     pub has_floats: bool,
+    pub rotations: BTreeMap<BufferId, Rotation>,
+    /// The constants that are the model's weights, and so do not depend on its inputs' shapes.
+    pub weights: BTreeSet<BufferId>,
+}
+
+impl Stages {
+    /// Where each buffer of the state lies, and the bytes that they take.
+    pub fn state_layout(&self, alignment: usize) -> (BTreeMap<BufferId, usize>, usize) {
+        let (mut offsets, mut end) = (BTreeMap::new(), 0usize);
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            if let Home::State(_) = buffer.home {
+                let start = end.next_multiple_of(buffer.alignment.max(alignment));
+                offsets.insert(BufferId(index), start);
+                end = start + buffer.bytes;
+            }
+        }
+        // The arena follows the state, and must start aligned.
+        (offsets, end.next_multiple_of(alignment.max(pellet_runtime::ALIGNMENT)))
+    }
 }
 
 impl std::ops::Index<BufferId> for Stages {

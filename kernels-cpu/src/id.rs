@@ -69,6 +69,7 @@ ids! {
     SCATTER_I64 = 35,
     RESAMPLE_F32 = 36,
     RESAMPLE_NEAREST = 37,
+    TURN_RING = 38,
 
     // Further quantised arithmetic, from 100.
 

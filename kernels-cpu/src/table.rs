@@ -17,6 +17,7 @@ pub const PORTABLE: &[&Kernel] = &[
     &pool::MEAN_I8,
     &softmax::SOFTMAX_I8,
     &copy::COPY,
+    &copy::TURN_RING,
     &conv::CONV_F32,
     &depthwise::DEPTHWISE_F32,
     &dense::DENSE_F32,

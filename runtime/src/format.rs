@@ -317,6 +317,8 @@ records! {
         pub name: Span,
         /// Where it lies in the arena.
         pub span: Span,
+        /// Bytes in the tensor. A ring holds fewer at once.
+        pub tensor_bytes: u32,
         /// The first stage during which it is in use.
         pub first_stage: u32,
         /// The last such stage.

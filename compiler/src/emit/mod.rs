@@ -2,19 +2,18 @@
 
 mod writer;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use pellet_runtime::format::{
     self, Backend, Entry, Label, Plan, PlanFlags, PortRecord, Region, SectionKind, Span,
-    StageRecord,
+    StageRecord, WeightsFile,
 };
 use zerocopy::IntoBytes;
 
 pub use self::writer::Writer;
 use self::writer::{append, within_limit};
 use crate::plan::MemoryPlan;
-use crate::schedule::Schedule;
-use crate::stages::{Home, Port, Stages, View};
+use crate::stages::{BufferId, Home, Port, Stages, View};
 use crate::{Error, Options};
 
 /// Names in labels keep their last this many bytes, where converters put the telling part.
@@ -46,46 +45,41 @@ impl<'a> Pool<'a> {
 
 struct Emitter<'a> {
     stages: &'a Stages,
-    plan: &'a MemoryPlan,
+    plan: &'a MemoryPlan<'a>,
     alignment: usize,
     weights: Pool<'a>,
     text: Pool<'a>,
-    state: Vec<u8>,
-    /// Where each buffer that is a constant or state has been put.
-    offsets: Vec<Option<u32>>,
+    state_offsets: BTreeMap<BufferId, usize>,
+    /// Where each constant has been put.
+    constants: BTreeMap<BufferId, (Region, u32)>,
 }
 
-pub fn emit<'a>(
-    stages: &'a Stages,
-    schedule: &Schedule,
-    plan: &'a MemoryPlan,
-    options: &'a Options,
-) -> Result<Writer, Error> {
-    let target = options.target.resolved();
+pub fn emit<'a>(plan: &'a MemoryPlan<'a>, options: &'a Options) -> Result<Writer, Error> {
+    let (stages, target) = (plan.stages(), options.target.resolved());
+    let (state_offsets, state_bytes) = stages.state_layout(target.alignment());
     let mut emitter = Emitter {
         stages,
         plan,
         alignment: target.alignment(),
         weights: Pool::default(),
         text: Pool::default(),
-        state: Vec::new(),
-        offsets: vec![None; stages.buffers.len()],
+        state_offsets,
+        constants: BTreeMap::new(),
     };
+    let shared_weights = emitter.shared_weights();
     let ports: Vec<_> =
         stages.inputs.iter().chain(&stages.outputs).map(|port| emitter.port(port)).collect();
-    let (records, operands) = emitter.stage_records(schedule);
-    let labels = emitter.labels();
-    let Emitter { weights, mut text, mut state, .. } = emitter;
+    let (records, operands) = emitter.stage_records();
+    let (labels, buffers) = (emitter.labels(), emitter.buffers());
+    let state = emitter.initial_state(within_limit("the state", state_bytes)?);
+    let Emitter { weights, mut text, .. } = emitter;
     let entries = options.metadata.iter();
     let metadata: Vec<_> = entries
         .map(|(key, value)| Entry { key: text.text(key), value: text.text(value) })
         .collect();
-    // The arena follows the state, and must start aligned.
-    state
-        .resize(state.len().next_multiple_of(target.alignment().max(pellet_runtime::ALIGNMENT)), 0);
     let head = Plan {
         arena_bytes: within_limit("the arena", plan.arena_bytes)?,
-        state_bytes: within_limit("the state", state.len())?,
+        state_bytes: state.len() as u32,
         backend: Backend::CPU,
         flags: if options.keep_inputs { PlanFlags::KEEPS_INPUTS.bits() } else { 0 },
         input_count: stages.inputs.len() as u32,
@@ -95,7 +89,7 @@ pub fn emit<'a>(
     let mut blob = Writer::new(target.alignment());
     blob.required(SectionKind::PLAN, head.as_bytes());
     blob.required(SectionKind::PORTS, ports.as_bytes());
-    blob.required(SectionKind::LOOPS, schedule.loops.as_bytes());
+    blob.required(SectionKind::LOOPS, plan.schedule.loops.as_bytes());
     blob.required(SectionKind::STAGES, records.as_bytes());
     blob.required(SectionKind::OPERANDS, operands.as_bytes());
     blob.required(SectionKind::WEIGHTS, weights.bytes);
@@ -103,6 +97,12 @@ pub fn emit<'a>(
     blob.required(SectionKind::TEXT, text.bytes);
     blob.optional(SectionKind::METADATA, metadata.as_bytes());
     blob.optional(SectionKind::LABELS, labels.as_bytes());
+    blob.optional(SectionKind::BUFFERS, buffers.as_bytes());
+    if !shared_weights.is_empty() {
+        within_limit("the weights", shared_weights.len())?;
+        blob.required(SectionKind::WEIGHTS_FILE, WeightsFile::of(&shared_weights).as_bytes());
+        blob.shared_weights = shared_weights;
+    }
     Ok(blob)
 }
 
@@ -117,13 +117,13 @@ impl<'a> Emitter<'a> {
             dims: std::array::from_fn(|axis| tensor.shape.get(axis).map_or(0, |&dim| dim as u32)),
             scale: quantization.map_or(0.0, |quantization| quantization.scale),
             zero_point: quantization.map_or(0, |quantization| quantization.zero_point),
-            home: self.plan.offsets[buffer.0] as u32,
+            home: self.plan.offset(*buffer) as u32,
             rows: tensor.rows() as u32,
             row_bytes: (tensor.bytes() / tensor.rows()) as u32,
         }
     }
 
-    fn stage_records(&mut self, schedule: &Schedule) -> (Vec<StageRecord>, Vec<format::Operand>) {
+    fn stage_records(&mut self) -> (Vec<StageRecord>, Vec<format::Operand>) {
         let (mut records, mut operands) = (Vec::new(), Vec::new());
         for (index, stage) in self.stages.list.iter().enumerate() {
             records.push(StageRecord {
@@ -132,13 +132,10 @@ impl<'a> Emitter<'a> {
                 output_count: stage.outputs.len() as u8,
                 first_operand: operands.len() as u32,
                 params: self.weights.add(&stage.params, align_of::<u64>()),
-                scratch: Span {
-                    offset: self.plan.scratch_offsets[index] as u32,
-                    len: stage.scratch_bytes as u32,
-                },
+                scratch: span(self.plan.scratch(index)),
                 extent: stage.extent as u32,
                 unit_work: stage.unit_work.try_into().unwrap_or(u32::MAX),
-                cadence: schedule.cadences[index],
+                cadence: self.plan.schedule.cadences[index],
             });
             operands.extend(stage.operands().map(|operand| self.operand(&operand.view)));
         }
@@ -147,33 +144,66 @@ impl<'a> Emitter<'a> {
 
     fn operand(&mut self, view: &View) -> format::Operand {
         let buffer = &self.stages[view.buffer];
-        let (alignment, known) =
-            (buffer.alignment.max(self.alignment), &mut self.offsets[view.buffer.0]);
-        let (region, port, start) = match &buffer.home {
-            Home::Arena => (Region::ARENA, 0, self.plan.offsets[view.buffer.0] as u32),
-            Home::Port(port) => (Region::PORT, *port as u16, 0),
-            Home::State(initial) => (
-                Region::STATE,
-                0,
-                *known.get_or_insert_with(|| append(&mut self.state, initial, alignment).offset),
-            ),
-            Home::Constant(data) => (
-                Region::WEIGHTS,
-                0,
-                *known.get_or_insert_with(|| self.weights.add(data, alignment).offset),
-            ),
+        let (region, start) = match &buffer.home {
+            Home::Arena => (Region::ARENA, self.plan.offset(view.buffer) as u32),
+            Home::Port(_) => (Region::PORT, 0),
+            Home::State(_) => (Region::STATE, self.state_offsets[&view.buffer] as u32),
+            Home::Constant(data) => *self.constants.entry(view.buffer).or_insert_with(|| {
+                (
+                    Region::WEIGHTS,
+                    self.weights.add(data, buffer.alignment.max(self.alignment)).offset,
+                )
+            }),
         };
+        let (slots, rotation) = (self.plan.slots(view), self.stages.rotations.get(&view.buffer));
         format::Operand {
             region,
-            port,
-            offset: start.wrapping_add(view.offset as u32),
+            port: if let Home::Port(port) = buffer.home { port as u16 } else { 0 },
+            offset: start.wrapping_add(slots.offset as u32),
             rows: view.rows as u32,
             row_bytes: view.row_bytes as u32,
-            pitch: view.pitch as u32,
-            ring: view.rows as u32,
-            first_row: 0,
-            rotor: format::Operand::NO_ROTOR,
+            pitch: slots.pitch as u32,
+            ring: slots.count as u32,
+            first_row: slots.first as u32,
+            rotor: rotation
+                .map_or(format::Operand::NO_ROTOR, |each| self.state_offsets[&each.rotor] as u32),
         }
+    }
+
+    /// The weights file. Its pieces are sorted, so that the order of the stages does not change it.
+    fn shared_weights(&mut self) -> Vec<u8> {
+        let stages = self.stages;
+        let pieces = stages.weights.iter().filter_map(|&id| match &stages[id].home {
+            Home::Constant(data) => Some((&data[..], stages[id].alignment.max(self.alignment), id)),
+            _ => None,
+        });
+        let mut file = Pool::default();
+        for (data, alignment, id) in pieces.collect::<BTreeSet<_>>() {
+            self.constants.insert(id, (Region::SHARED_WEIGHTS, file.add(data, alignment).offset));
+        }
+        file.bytes
+    }
+
+    fn initial_state(&self, bytes: u32) -> Vec<u8> {
+        let mut state = vec![0; bytes as usize];
+        for (&buffer, &offset) in &self.state_offsets {
+            if let Home::State(initial) = &self.stages[buffer].home {
+                state[offset..][..initial.len()].copy_from_slice(initial);
+            }
+        }
+        state
+    }
+
+    fn buffers(&mut self) -> Vec<format::Buffer> {
+        let uses = self.plan.uses().into_iter().filter(|each| !each.bytes.is_empty());
+        let records = uses.map(|each| format::Buffer {
+            name: self.text.label(each.name),
+            span: span(each.bytes),
+            tensor_bytes: each.tensor_bytes as u32,
+            first_stage: each.stages.start as u32,
+            last_stage: each.stages.end.saturating_sub(1) as u32,
+        });
+        records.collect()
     }
 
     fn labels(&mut self) -> Vec<Label> {
@@ -185,4 +215,8 @@ impl<'a> Emitter<'a> {
             })
             .collect()
     }
+}
+
+fn span(bytes: std::ops::Range<usize>) -> Span {
+    Span { offset: bytes.start as u32, len: bytes.len() as u32 }
 }

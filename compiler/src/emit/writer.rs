@@ -12,11 +12,17 @@ const MAX_BYTES: usize = (1 << 31) - 1;
 pub struct Writer {
     alignment: usize,
     sections: Vec<(SectionKind, u16, Vec<u8>)>,
+    /// The file that the blob names, if it names one.
+    pub shared_weights: Vec<u8>,
 }
 
 impl Writer {
     pub fn new(alignment: usize) -> Self {
-        Self { alignment: alignment.max(pellet_runtime::ALIGNMENT), sections: Vec::new() }
+        Self {
+            alignment: alignment.max(pellet_runtime::ALIGNMENT),
+            sections: Vec::new(),
+            shared_weights: Vec::new(),
+        }
     }
 
     /// Adds a section that a reader must understand. An empty one is left out.

@@ -51,8 +51,9 @@ fn alone(graph: &Graph, node: &Node) -> Graph {
 
 fn evaluate(graph: Graph) -> Result<Vec<Data>, Refusal> {
     let options = Options { target: Target::Portable, ..Options::default() };
-    let stages = lower::lower(graph, &options)
+    let mut stages = lower::lower(graph, &options)
         .map_err(|obstacles| Refusal(obstacles.into_iter().map(|each| each.reason).collect()))?;
+    stages.weights.clear();
     let run = || -> Result<_, Error> {
         execute::with_session(&crate::assemble(&stages, &options)?, |session| {
             session.run()?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use pellet_runtime::format::MAX_PORTS;
 
-use super::rearrange;
+use super::{rearrange, state_ring};
 use crate::error::{Refusal, ensure};
 use crate::graph::{Data, Graph, Origin, Tensor, TensorId};
 use crate::stages::{Access, Buffer, BufferId, Home, Operand, Port, Stage, Stages, View};
@@ -63,6 +63,14 @@ impl<'a> Lowering<'a> {
         self.unnamed(data.len(), alignment, Home::Constant(data))
     }
 
+    /// Lets a constant operand go to a weights file, as one that every input shape would give.
+    pub fn shareable(&mut self, operand: Operand) -> Operand {
+        if let Home::Constant(_) = self.stages[operand.view.buffer].home {
+            self.stages.weights.insert(operand.view.buffer);
+        }
+        operand
+    }
+
     /// Memory that one stage keeps from unit to unit, as one row. It is one of the stage's outputs.
     pub fn accumulator(&mut self, bytes: usize) -> Operand {
         self.unnamed(bytes, 4, Home::Arena)
@@ -115,7 +123,11 @@ impl<'a> Lowering<'a> {
             Place { buffer: view.buffer, offset: view.offset } =
                 self.resolve(Place { buffer: view.buffer, offset: view.offset });
         }
-        Ok(Stages { list, ..self.stages })
+        let mut stages = Stages { list, ..self.stages };
+        if self.options.fuse {
+            state_ring::rotate_histories(&mut stages);
+        }
+        Ok(stages)
     }
 
     fn deliver_outputs(&mut self) -> Result<(), Refusal> {
@@ -163,7 +175,8 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    fn copy(&mut self, source: TensorId, place: Option<Place>) -> Result<TensorId, Refusal> {
+    /// Adds a stage that copies a tensor to `place`, or to a buffer of its own.
+    pub fn copy(&mut self, source: TensorId, place: Option<Place>) -> Result<TensorId, Refusal> {
         let copy = self.graph.add(Tensor { data: None, ..self.graph[source].clone() })?;
         self.places.extend(place.map(|place| (copy, place)));
         if self.graph[copy].elements() > 0 {

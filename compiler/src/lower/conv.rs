@@ -74,7 +74,10 @@ fn push_layer(
         }
         Units::Channels { count } => ((cx.whole(node.inputs[0]), cx.whole(node.outputs[0])), count),
     };
-    let constants = packed.constants.into_iter().map(|data| cx.constant(data));
+    let constants = packed.constants.into_iter().map(|data| {
+        let constant = cx.constant(data);
+        cx.shareable(constant)
+    });
     let inputs = std::iter::once(input).chain(constants).collect();
     cx.push(Stage {
         kernel: packed.kernel,

@@ -67,8 +67,9 @@ fn push(
         slice: (size(&data.shape[end..]) * unit) as u32,
         combine: combine.map_or(REPLACE, |op| op as u32),
     };
+    let table = cx.rows(node.inputs[0], extent);
     let mut inputs =
-        vec![cx.rows(node.inputs[0], extent), cx.rows(node.inputs[1], batches).with(Access::Whole)];
+        vec![cx.shareable(table), cx.rows(node.inputs[1], batches).with(Access::Whole)];
     inputs.extend(node.inputs.get(2).map(|&updates| cx.rows(updates, extent)));
     let (params, output) =
         ([head.as_bytes(), axes.as_bytes()].concat(), cx.rows(node.outputs[0], extent));

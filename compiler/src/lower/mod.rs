@@ -17,6 +17,7 @@ mod reduce;
 mod resize;
 mod scales;
 mod softmax;
+mod state_ring;
 mod volume;
 mod widen;
 

@@ -126,18 +126,15 @@ pub fn concat(cx: &mut Lowering<'_>, node: &Node, axis: usize) -> Outcome {
         // Each part is one run of the output, so its producer can write it there.
         let home = cx.place(output);
         let stride = nest::strides(&cx.graph[output].shape, ty.dtype.size())[axis] as usize;
-        parts.retain(|part| {
-            let is_movable = cx.is_movable(part.source);
-            if is_movable {
-                cx.move_to(
-                    part.source,
-                    Place { offset: home.offset + part.corner[axis] * stride, ..home },
-                );
+        for part in parts {
+            let place = Place { offset: home.offset + part.corner[axis] * stride, ..home };
+            if cx.is_movable(part.source) {
+                cx.move_to(part.source, place);
+            } else {
+                cx.copy(part.source, Some(place))?;
             }
-            !is_movable
-        });
-    }
-    if !parts.is_empty() {
+        }
+    } else {
         push_copy(cx, &parts, output);
     }
     Ok(Lowered::Done)

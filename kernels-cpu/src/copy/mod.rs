@@ -3,6 +3,8 @@
 //! The parameters are a list of [`Move`]s, each followed by its [`Level`]s, whose first cursor is in
 //! the input row and whose second is in the output row. A unit is one output row, made from the same
 //! row of each input.
+//!
+//! `TURN_RING` moves a whole ring's rows without copying any, by adding to the rotor in output 0.
 
 pub mod portable;
 
@@ -10,7 +12,7 @@ use pellet_runtime::kernel::{Fault, Stage, require};
 use zerocopy::FromBytes;
 
 use crate::nest::{Level, reach};
-use crate::support::{portable, product};
+use crate::support::{portable, product, require_dims};
 
 pellet_runtime::records! {
     /// Copies `run` bytes on each pass of a nest.
@@ -20,6 +22,12 @@ pellet_runtime::records! {
         pub target: u32,
         pub run: u32,
         pub level_count: u32,
+    }
+
+    /// Row `rows` of a ring with `slots` slots becomes row 0.
+    pub struct TurnParams {
+        pub rows: u32,
+        pub slots: u32,
     }
 }
 
@@ -57,4 +65,11 @@ pub fn check(stage: &Stage<'_>) -> Result<(), Fault> {
     })
 }
 
+pub fn check_turn(stage: &Stage<'_>) -> Result<(), Fault> {
+    let params = stage.params::<TurnParams>()?;
+    require(params.rows < params.slots && stage.extent() == 1)?;
+    require_dims(stage.output_dims::<u32>(0)?, &[], &[])
+}
+
+portable!(TURN_RING, , check_turn, portable::turn);
 portable!(COPY, SPLITS, check, portable::run);

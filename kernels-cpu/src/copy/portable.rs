@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use pellet_runtime::kernel::{Call, Fault, ReadCell};
 
-use super::each_move;
+use super::{TurnParams, each_move};
 use crate::nest::{self, Level};
 use crate::support::part;
 
@@ -29,6 +29,14 @@ pub fn run(call: &Call<'_>) -> Result<(), Fault> {
         }
         Ok(())
     })
+}
+
+pub fn turn(call: &Call<'_>) -> Result<(), Fault> {
+    let params = call.params::<TurnParams>()?;
+    for rotor in call.output::<u32>(0)?.row(0) {
+        rotor.set(rotor.get().wrapping_add(params.rows).checked_rem(params.slots).unwrap_or(0));
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -1,0 +1,134 @@
+//! Proves a plan's data flow: walks every turn as the runtime will, and follows what each byte of
+//! the arena holds. It shares no reasoning with the scheduler, whose mistakes it is there to catch.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::MemoryPlan;
+use crate::schedule::works_in_place;
+use crate::stages::{Access, BufferId, Operand};
+
+/// Says that address `a` holds the buffer's byte `a - origin`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Contents {
+    buffer: BufferId,
+    origin: isize,
+}
+
+/// What the arena holds from each address up to the next. `None` is rubbish.
+struct Shadow(BTreeMap<usize, Option<Contents>>);
+
+impl Shadow {
+    fn at(&self, address: usize) -> Option<Contents> {
+        self.0.range(..=address).next_back().and_then(|(_, contents)| *contents)
+    }
+
+    fn write(&mut self, bytes: Range<usize>, contents: Option<Contents>) {
+        if !bytes.is_empty() {
+            let after = self.at(bytes.end);
+            self.0.extract_if(bytes.start..=bytes.end, |_, _| true).for_each(drop);
+            if bytes.start == 0 || self.at(bytes.start) != contents {
+                self.0.insert(bytes.start, contents);
+            }
+            if after != contents {
+                self.0.insert(bytes.end, after);
+            }
+        }
+    }
+
+    fn holds(&self, (bytes, contents): (Range<usize>, Contents)) -> bool {
+        let is_right = |found: Option<Contents>| found == Some(contents);
+        bytes.is_empty()
+            || is_right(self.at(bytes.start))
+                && self.0.range(bytes).all(|(_, found)| is_right(*found))
+    }
+}
+
+pub fn check(plan: &MemoryPlan<'_>) -> Result<(), String> {
+    let (stages, mut shadow) = (plan.stages(), Shadow(BTreeMap::new()));
+    let whole = |buffer: BufferId| {
+        let start = plan.offset(buffer);
+        (start..start + stages[buffer].bytes, Contents { buffer, origin: start as isize })
+    };
+    for (bytes, contents) in stages.inputs.iter().map(|port| whole(port.buffer)) {
+        shadow.write(bytes, Some(contents));
+    }
+    let mut first = 0;
+    for each in &plan.schedule.loops {
+        let members = first..first + each.stage_count as usize;
+        for (tick, index) in
+            (0..each.ticks).flat_map(|tick| members.clone().map(move |index| (tick, index)))
+        {
+            let due = plan.schedule.cadences[index].due(tick, stages.list[index].extent as u32);
+            if !due.is_empty()
+                && !turn(plan, &mut shadow, index, due.start as usize..due.end as usize)
+            {
+                return Err(format!("stage {index} would read wrong data at unit {}", due.start));
+            }
+        }
+        first = members.end;
+    }
+    let is_kept = |buffer: &BufferId| {
+        plan.storage
+            .index(*buffer)
+            .is_some_and(|store| plan.storage.stores[store].last_stage.is_none())
+    };
+    let mut kept =
+        stages.inputs.iter().chain(&stages.outputs).map(|port| port.buffer).filter(is_kept);
+    match kept.find(|&buffer| !shadow.holds(whole(buffer))) {
+        Some(buffer) => Err(format!("'{}' would not last to the end", stages[buffer].name)),
+        None => Ok(()),
+    }
+}
+
+/// Applies a turn's writes, and says whether all that it reads is intact even after them.
+fn turn(plan: &MemoryPlan<'_>, shadow: &mut Shadow, index: usize, units: Range<usize>) -> bool {
+    let stage = &plan.stages().list[index];
+    let pieces = |operand| pieces(plan, operand, units.clone());
+    let address = |operand: &Operand| {
+        (plan.offset(operand.view.buffer), plan.slots(&operand.view), operand.view.row_bytes)
+    };
+    let is_in_place = |input: &Operand| {
+        let is_same =
+            |output: &Operand| address(output) == address(input) && output.access == input.access;
+        stage.outputs.iter().any(is_same) && works_in_place(stage)
+    };
+    let (in_place, apart): (Vec<_>, Vec<_>) =
+        stage.inputs.iter().partition(|input| is_in_place(input));
+    // What a stage writes across its units, it also reads back.
+    let carried =
+        stage.outputs.iter().filter(|output| output.access == Access::Whole && units.start > 0);
+    let was_intact =
+        in_place.into_iter().chain(carried).flat_map(pieces).all(|piece| shadow.holds(piece));
+    for (bytes, contents) in stage.outputs.iter().flat_map(pieces) {
+        shadow.write(bytes, Some(contents));
+    }
+    shadow.write(plan.scratch(index), None);
+    was_intact
+        && apart.into_iter().chain(&stage.outputs).flat_map(pieces).all(|piece| shadow.holds(piece))
+}
+
+/// The arena bytes that some units touch, and what those should hold.
+fn pieces(
+    plan: &MemoryPlan<'_>,
+    operand: &Operand,
+    units: Range<usize>,
+) -> Vec<(Range<usize>, Contents)> {
+    let (view, rows) = (&operand.view, operand.rows_of(units));
+    if !plan.is_in_arena(view.buffer) {
+        return Vec::new();
+    }
+    let (buffer, slots) = (view.buffer, plan.slots(view));
+    let piece = |rows: Range<usize>| {
+        let start = plan.offset(buffer)
+            + slots.offset
+            + (rows.start + slots.first) % slots.count * slots.pitch;
+        let bytes = view.bytes_of(rows);
+        (
+            start..start + bytes.len(),
+            Contents { buffer, origin: start as isize - bytes.start as isize },
+        )
+    };
+    let is_one_run = view.pitch <= view.row_bytes && rows.end + slots.first <= slots.count;
+    if is_one_run { vec![piece(rows)] } else { rows.map(|row| piece(row..row + 1)).collect() }
+}
