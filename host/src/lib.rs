@@ -3,5 +3,7 @@
 pub mod arrays;
 mod atomic;
 pub mod boards;
+mod c_source;
 
 pub use atomic::write_atomically;
+pub use c_source::CSource;

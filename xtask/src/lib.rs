@@ -1,9 +1,11 @@
 //! The tasks behind `cargo xtask`. The test suite shares their view of the checkout and the corpus.
 
 pub mod bench;
+pub mod c_package;
 pub mod corpus;
 pub mod paths;
 pub mod process;
 pub mod python;
 pub mod setup;
 pub mod test;
+pub mod wheel;

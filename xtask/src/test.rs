@@ -17,6 +17,10 @@ type Step = (&'static str, fn() -> Result<()>);
 const STEPS: &[Step] =
     &[("rustfmt", rustfmt), ("ruff", ruff), ("mypy", mypy), ("clippy", clippy), ("tests", tests)];
 
+/// The Python package is built by pip. Built with the rest, it would change the features of their
+/// macros, and the tests that call Cargo would then build every crate again.
+const CRATES: &str = "--workspace --exclude pellet-python";
+
 /// `cargo xtask test [STEP...]`. A failed step does not stop the later ones.
 pub fn run(chosen: &[OsString]) -> Result<()> {
     let names: Vec<_> = STEPS.iter().map(|(name, _)| *name).collect();
@@ -48,13 +52,14 @@ fn rustfmt() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    cargo("clippy --workspace --all-targets -- -D warnings").run()
+    cargo(&format!("clippy {CRATES} --all-targets -- -D warnings")).run()?;
+    cargo("clippy -p pellet-python -- -D warnings").run()
 }
 
 fn tests() -> Result<()> {
     // One build with the tests' features serves both the command and the tests that run it.
-    cargo("build --workspace --bins --tests").run()?;
-    cargo("test --workspace --no-fail-fast").env("PELLET_BIN", paths::pellet("debug")).run()
+    cargo(&format!("build {CRATES} --bins --tests")).run()?;
+    cargo(&format!("test {CRATES} --no-fail-fast")).env("PELLET_BIN", paths::pellet("debug")).run()
 }
 
 fn ruff() -> Result<()> {

@@ -1,5 +1,7 @@
 //! A [`Store`] in two slots of NOR flash.
 
+use core::num::NonZeroUsize;
+
 use embedded_storage::nor_flash::NorFlash;
 use pellet_runtime::Blob;
 
@@ -10,11 +12,20 @@ use crate::{Error, HEADER_BYTES, Store, Transfer};
 pub trait MappedFlash: NorFlash {
     /// The whole of it, from offset 0, at an address that is a multiple of 16.
     fn mapped(&self) -> &[u8];
+
+    /// The unit of erasing, for a driver that learns it at run time: a multiple of `ERASE_SIZE`.
+    fn sector_bytes(&self) -> NonZeroUsize {
+        const { NonZeroUsize::new(Self::ERASE_SIZE).unwrap() }
+    }
 }
 
 impl<F: MappedFlash> MappedFlash for &mut F {
     fn mapped(&self) -> &[u8] {
         F::mapped(self)
+    }
+
+    fn sector_bytes(&self) -> NonZeroUsize {
+        F::sector_bytes(self)
     }
 }
 
@@ -59,7 +70,8 @@ impl<F: MappedFlash> Slots<F> {
     }
 
     fn slot_bytes(&self) -> usize {
-        self.flash.mapped().len() / 2 / F::ERASE_SIZE * F::ERASE_SIZE
+        let sector = self.flash.sector_bytes();
+        self.flash.mapped().len() / 2 / sector * sector.get()
     }
 
     fn slot(&self, start: usize) -> &[u8] {
@@ -81,7 +93,8 @@ impl<F: MappedFlash> Slots<F> {
 
     /// The whole sectors that one progress record stands for.
     fn stretch(&self) -> usize {
-        self.cursor.end.div_ceil(PROGRESS.len() * F::ERASE_SIZE).max(1) * F::ERASE_SIZE
+        let sector = self.flash.sector_bytes().get();
+        self.cursor.end.div_ceil(sector).div_ceil(PROGRESS.len()).max(1) * sector
     }
 
     /// How much of the spare slot certainly holds `transfer`. A torn mark counts, since a mark is
@@ -100,7 +113,8 @@ impl<F: MappedFlash> Slots<F> {
 
     fn erase_sector(&mut self, offset: usize) -> Result<(), Error> {
         let start = self.spare_start() + offset;
-        self.flash.erase(start as u32, (start + F::ERASE_SIZE) as u32).map_err(|_| Error::Storage)
+        let end = start + self.flash.sector_bytes().get();
+        self.flash.erase(start as u32, end as u32).map_err(|_| Error::Storage)
     }
 
     fn write(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
@@ -121,7 +135,7 @@ impl<F: MappedFlash> Slots<F> {
     fn write_units(&mut self, units: &[u8]) -> Result<(), Error> {
         if self.cursor.written >= self.cursor.erased {
             self.erase_sector(self.cursor.written)?;
-            self.cursor.erased = self.cursor.written + F::ERASE_SIZE;
+            self.cursor.erased = self.cursor.written + self.flash.sector_bytes().get();
         }
         self.write(self.cursor.written, units)?;
         self.cursor.written += units.len();
@@ -137,8 +151,8 @@ impl<F: MappedFlash> Slots<F> {
 
     /// Takes as much of `data` as one write can, and gives back the rest.
     fn append_some<'d>(&mut self, data: &'d [u8]) -> Result<&'d [u8], Error> {
-        let cursor = &mut self.cursor;
-        let in_sector = F::ERASE_SIZE - cursor.written % F::ERASE_SIZE;
+        let (cursor, sector) = (&mut self.cursor, self.flash.sector_bytes());
+        let in_sector = sector.get() - cursor.written % sector;
         let direct = data.len().min(in_sector) / RECORD_BYTES * RECORD_BYTES;
         if cursor.pending_length == 0 && direct > 0 {
             let (units, rest) = data.split_at_checked(direct).ok_or(Error::OutOfOrder)?;
@@ -178,7 +192,7 @@ impl<F: MappedFlash> Store for Slots<F> {
             self.write_record(BEGUN, Record { transfer, generation: 0 }.to_bytes())?;
         }
         self.cursor.written = written.max(HEADER_BYTES);
-        self.cursor.erased = written.max(F::ERASE_SIZE);
+        self.cursor.erased = written.max(self.flash.sector_bytes().get());
         Ok((self.cursor.written - HEADER_BYTES) as u32)
     }
 

@@ -1,10 +1,12 @@
 //! `pellet compile`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use pellet_host::CSource;
 use pellet_loader::OwnedBlob;
+use pellet_runtime::Blob;
 
 use super::inspect;
 use crate::flags::CompileFlags;
@@ -12,12 +14,16 @@ use crate::report::{self, WrongUsage};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .tflite or .onnx file
+    /// A .tflite or .onnx file; with `--emit c`, a blob will also do
     model: PathBuf,
 
-    /// The file to write [default: the model's name with .pellet, in this folder]
-    #[arg(short, long, value_name = "BLOB")]
+    /// The file to write [default: named for the model, in this folder]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Emit::Blob)]
+    emit: Emit,
 
     /// Print what `inspect --json` would
     #[arg(long)]
@@ -27,24 +33,56 @@ pub struct Args {
     compile: CompileFlags,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    /// A .pellet file
+    Blob,
+    /// NAME.c and NAME.h, or with `-o NAME.h` that alone
+    C,
+}
+
 pub fn run(args: &Args) -> Result<()> {
-    let named_for_model =
-        || PathBuf::from(args.model.file_name().unwrap_or_default()).with_extension("pellet");
-    let output = args.output.clone().unwrap_or_else(named_for_model);
-    let bytes = args.compile.compile(&args.model)?;
-    if fs::canonicalize(&output)
-        .is_ok_and(|output| Some(output) == fs::canonicalize(&args.model).ok())
-    {
-        bail!(WrongUsage(format!(
-            "{} is the model itself; give -o another name",
-            output.display()
-        )));
-    }
-    let blob = OwnedBlob::from_bytes(&bytes)?;
-    report::save(&output, &bytes)?;
+    let (blob, output) = match args.emit {
+        Emit::Blob => {
+            let (bytes, output) = (args.compile.compile(&args.model)?, args.output("pellet")?);
+            let blob = OwnedBlob::from_bytes(&bytes)?;
+            report::save(&output, &bytes)?;
+            (blob, output)
+        }
+        Emit::C => {
+            let (blob, output) = (args.compile.open(&args.model)?, args.output("c")?);
+            save_as_c(blob.blob(), &output)?;
+            (blob, output)
+        }
+    };
     report::note(format_args!("{}: {}", output.display(), inspect::summary(&blob.blob())));
     if args.json {
         report::print(inspect::to_json(&blob.blob()))?;
     }
     Ok(())
+}
+
+impl Args {
+    /// The file to write, which is never the one that was read.
+    fn output(&self, extension: &str) -> Result<PathBuf> {
+        let model_name = Path::new(self.model.file_name().unwrap_or_default());
+        let output = self.output.clone().unwrap_or_else(|| model_name.with_extension(extension));
+        if let (Ok(written), Ok(read)) = (fs::canonicalize(&output), fs::canonicalize(&self.model))
+            && written == read
+        {
+            let output = output.display();
+            bail!(WrongUsage(format!("{output} is the model itself; give -o another name")));
+        }
+        Ok(output)
+    }
+}
+
+fn save_as_c(blob: Blob<'_>, path: &Path) -> Result<()> {
+    let code = CSource::new(blob, &path.file_stem().unwrap_or_default().to_string_lossy())?;
+    let header = path.with_extension("h");
+    if path == header {
+        return report::save(path, code.header_only().as_bytes());
+    }
+    report::save(path, code.source().as_bytes())?;
+    report::save(&header, code.header().as_bytes())
 }

@@ -1,6 +1,7 @@
 //! Measures Pellet beside its peers. Each suite is a file here, and prints Markdown.
 
 mod host;
+mod python;
 mod table;
 
 use std::path::PathBuf;
@@ -18,7 +19,10 @@ struct Suite {
 }
 
 /// The first is the default.
-const SUITES: &[Suite] = &[Suite { name: "host", usage: host::USAGE, run: host::run }];
+const SUITES: &[Suite] = &[
+    Suite { name: "host", usage: host::USAGE, run: host::run },
+    Suite { name: "python", usage: python::USAGE, run: python::run },
+];
 
 const USAGE: &str = "\
 Usage: cargo xtask bench [SUITE] [MODEL...] [--pellet PROGRAM] [FLAGS]

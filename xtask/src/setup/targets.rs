@@ -33,6 +33,14 @@ pub fn install(target: &str) -> Result<()> {
     })
 }
 
+/// The variable that has Cargo link for another Linux with Debian's cross compiler, unless it is set.
+pub fn linker(target: &str) -> Option<(String, String)> {
+    let variable = format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace('-', "_"));
+    let compiler = target.replace("-unknown", "").replace("armv7", "arm") + "-gcc";
+    let is_cross = target.contains("linux") && !target.starts_with(env::consts::ARCH);
+    (is_cross && env::var_os(&variable).is_none()).then_some((variable, compiler))
+}
+
 /// Has Cargo build the library for an empty crate, and moves the result into the toolchain.
 fn build(target: &str, libraries: &Path) -> Result<()> {
     let version = rustc(&["--version"])?.split(' ').nth(1).context("no rustc version")?.to_owned();

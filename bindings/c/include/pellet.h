@@ -1,0 +1,295 @@
+/* Pellet: runs compiled neural networks in a fixed memory plan. docs/c.md is the guide.
+ *
+ * Every function that can fail returns a pellet_status, and a null or misaligned pointer is such a
+ * failure. Nothing allocates but pellet_open and pellet_open_bytes. A model, arena or updater may
+ * be used by one thread at a time, and must not be moved or copied while it is in use. */
+
+#ifndef PELLET_H
+#define PELLET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Blobs, arenas and states start at a multiple of this. Put PELLET_ALIGNED first in a declaration. */
+#define PELLET_ALIGNMENT 16
+#if defined(__GNUC__)
+#define PELLET_ALIGNED __attribute__((aligned(PELLET_ALIGNMENT)))
+#elif defined(__cplusplus)
+#define PELLET_ALIGNED alignas(PELLET_ALIGNMENT)
+#else
+#define PELLET_ALIGNED _Alignas(PELLET_ALIGNMENT)
+#endif
+
+/* ---- Errors ---- */
+
+/* A later release may add codes. pellet_status_text explains each. */
+typedef int32_t pellet_status;
+enum {
+    PELLET_OK = 0,
+    PELLET_ERROR_NULL = 1,
+    PELLET_ERROR_MISALIGNED = 2,
+    PELLET_ERROR_ARGUMENT = 3,
+    PELLET_ERROR_NOT_LOADED = 4,
+    PELLET_ERROR_INTERNAL = 5,
+
+    PELLET_ERROR_NOT_A_BLOB = 10,
+    PELLET_ERROR_NEWER_BLOB = 11,
+    PELLET_ERROR_DAMAGED_BLOB = 12,
+    PELLET_ERROR_MISSING_KERNEL = 13,
+    PELLET_ERROR_WEIGHTS = 14,
+    PELLET_ERROR_DEVICE = 15,
+    PELLET_ERROR_SYSTEM = 16,
+
+    PELLET_ERROR_ARENA_TOO_SMALL = 20,
+    PELLET_ERROR_BUFFER_SIZE = 21,
+    PELLET_ERROR_NOT_FOUND = 22,
+    PELLET_ERROR_WRONG_TYPE = 23,
+    PELLET_ERROR_STRIDE = 24,
+    PELLET_ERROR_CHAIN = 25,
+
+    PELLET_ERROR_STALE_INPUT = 30,
+    PELLET_ERROR_NO_OUTPUT = 31,
+    PELLET_ERROR_RUN_IN_PROGRESS = 32,
+    PELLET_ERROR_FAULT = 33,
+    PELLET_ERROR_SELF_TEST = 34,
+
+    PELLET_ERROR_TOO_LARGE = 40,
+    PELLET_ERROR_OUT_OF_ORDER = 41,
+    PELLET_ERROR_STORAGE = 42,
+    PELLET_ERROR_DIGEST = 43,
+    PELLET_ERROR_SIGNATURE = 44,
+    PELLET_ERROR_OLDER = 45
+};
+
+/* What a code means, in text that lasts for ever. Never null. */
+const char *pellet_status_text(pellet_status status);
+
+/* ---- Blobs ---- */
+
+/* UTF-8 inside a blob. It does not end in a NUL: print it with "%.*s". */
+typedef struct {
+    const char *data;
+    size_t bytes;
+} pellet_text;
+
+/* The kernels that a blob may use. Firmware links only those that some list names. On Linux the
+ * list is ignored, and the fastest kernels for the processor are used. */
+typedef struct pellet_kernel pellet_kernel;
+typedef struct {
+    const pellet_kernel *const *list;
+    size_t count;
+} pellet_kernels;
+
+/* Every kernel, for firmware that must run blobs which are not known yet. */
+pellet_kernels pellet_all_kernels(void);
+
+/* `pellet compile --emit c` defines one of these. What it points to is read in place, and must
+ * stay unchanged for as long as a model is loaded from it. */
+typedef struct {
+    const void *data;
+    size_t bytes; /* May be more than the blob's own, as for a whole flash slot. */
+    pellet_kernels kernels;
+    const void *weights; /* The weights file, if the blob was compiled to share one. */
+    size_t weights_bytes;
+} pellet_blob;
+
+typedef struct {
+    size_t ram_bytes;   /* All that a run needs but the call stack: the next two together. */
+    size_t arena_bytes; /* The part that other models may use between runs. */
+    size_t state_bytes; /* The part that is kept between runs. */
+    size_t input_count;
+    size_t output_count;
+    size_t metadata_count;
+    pellet_text target;
+} pellet_info;
+
+/* Checks a blob and gives its sizes, before there is memory to load it into. */
+pellet_status pellet_inspect(const pellet_blob *blob, pellet_info *info);
+
+/* ---- Loading ---- */
+
+/* A loaded blob. Loading needs no initial value; any other call needs a load, or all zeros. */
+typedef union {
+    uintptr_t opaque[56];
+    uint64_t alignment;
+} pellet_model;
+
+/* Verifies a blob and maps it onto `ram`, which may hold anything. There is nothing to free. */
+pellet_status pellet_load(pellet_model *model, const pellet_blob *blob, void *ram, size_t bytes);
+
+/* Working memory that several models use in turn. Setting an input of one, or running it, ends the
+ * inputs and outputs of the others, and is refused while a stepped run of another is unfinished. */
+typedef union {
+    uintptr_t opaque[56];
+    uint64_t alignment;
+} pellet_arena;
+
+/* `bytes` is the largest arena_bytes of the models. */
+pellet_status pellet_arena_init(pellet_arena *arena, void *memory, size_t bytes);
+
+/* As pellet_load, in a shared arena. `state` is the model's own, and may be null if it has none. */
+pellet_status pellet_load_shared(pellet_model *model, const pellet_blob *blob, pellet_arena *arena,
+                                 void *state, size_t state_bytes);
+
+/* Linux only: maps a blob file, and loads it with memory and threads of its own on the device that
+ * it was compiled for. `device` is null, or as for `pellet run --device`. 0 threads is one a core. */
+pellet_status pellet_open(pellet_model *model, const char *path, const char *device, size_t threads);
+
+/* Linux only: as pellet_open, from a copy of `blob`. */
+pellet_status pellet_open_bytes(pellet_model *model, const pellet_blob *blob, const char *device,
+                                size_t threads);
+
+/* Unloads any model, and frees what pellet_open took. Null and unloaded models are ignored. */
+void pellet_close(pellet_model *model);
+
+/* The last failure of a call that could change `model`, with its sizes, port and remedy. Behaves as
+ * snprintf does. Firmware that does not call this links no formatting code. */
+size_t pellet_last_error(const pellet_model *model, char *text, size_t capacity);
+
+/* ---- Ports and metadata ---- */
+
+typedef uint8_t pellet_dtype;
+enum {
+    PELLET_F32 = 1,
+    PELLET_I8 = 2,
+    PELLET_U8 = 3,
+    PELLET_I16 = 4,
+    PELLET_I32 = 5,
+    PELLET_I64 = 6,
+    PELLET_BOOL = 7,
+    PELLET_F16 = 8,
+    PELLET_BF16 = 9
+};
+
+typedef uint8_t pellet_side;
+enum { PELLET_INPUT = 0, PELLET_OUTPUT = 1 };
+
+typedef struct {
+    pellet_text name;
+    const uint32_t *shape; /* Outermost axis first. */
+    size_t rank;
+    size_t bytes;
+    size_t row_bytes;   /* The rows that a stride separates: for a picture, one line. */
+    float scale;        /* An element q stands for scale * (q - zero_point). 0 if not quantised. */
+    int32_t zero_point;
+    pellet_dtype dtype;
+} pellet_port;
+
+pellet_status pellet_get_info(const pellet_model *model, pellet_info *info);
+pellet_status pellet_get_port(const pellet_model *model, pellet_side side, size_t index,
+                              pellet_port *port);
+
+/* A value given with `pellet compile --meta KEY=VALUE`: by key, or by its place in key order. */
+pellet_status pellet_get_metadata(const pellet_model *model, const char *key, pellet_text *value);
+pellet_status pellet_get_metadata_at(const pellet_model *model, size_t index, pellet_text *key,
+                                     pellet_text *value);
+
+/* ---- Running ---- */
+
+/* Copies an input in. `bytes` is exactly the port's. A run consumes its inputs, so set them before
+ * each, unless the blob was compiled with --keep-inputs. */
+pellet_status pellet_set_input(pellet_model *model, size_t index, pellet_dtype dtype,
+                               const void *data, size_t bytes);
+
+/* Copies an output out. `bytes` is at least the port's. Outputs last until an input is set. */
+pellet_status pellet_get_output(pellet_model *model, size_t index, pellet_dtype dtype, void *data,
+                                size_t bytes);
+
+/* As the two above with no copy: they give the port's own place in the arena. */
+pellet_status pellet_input_buffer(pellet_model *model, size_t index, pellet_dtype dtype, void **data);
+pellet_status pellet_output_buffer(pellet_model *model, size_t index, pellet_dtype dtype,
+                                   const void **data);
+
+/* The caller's memory, standing in for a port during a run. An input is never written. An output
+ * must not share bytes with the arena or with another descriptor. */
+typedef struct {
+    pellet_side side;
+    pellet_dtype dtype;
+    size_t index;
+    const void *data; /* Writable, for an output. */
+    size_t bytes;
+    size_t stride; /* Bytes from one row to the next, as in a crop of a frame; 0 if they adjoin. */
+} pellet_descriptor;
+
+/* The most descriptors in a chain in firmware. On Linux it is 128. */
+#define PELLET_FIRMWARE_CHAIN 16
+
+/* Runs one inference. The chain is applied all or nothing, and may be null with a count of 0. Ports
+ * that it does not name stay in the arena. */
+pellet_status pellet_run(pellet_model *model, const pellet_descriptor *chain, size_t count);
+
+/* Starts or continues a run, and returns after about `budget` multiply-adds, so that a watchdog can
+ * be fed. Give the same chain until *done is true. */
+pellet_status pellet_step(pellet_model *model, const pellet_descriptor *chain, size_t count,
+                          uint32_t budget, bool *done);
+
+/* Puts the state back as it was when loaded, and abandons a stepped run. */
+pellet_status pellet_reset(pellet_model *model);
+
+/* Runs the test stored in the blob, which overwrites the inputs and leaves the state reset. A blob
+ * with no test gives PELLET_ERROR_NOT_FOUND. */
+pellet_status pellet_self_test(pellet_model *model);
+
+/* ---- Updates ----
+ *
+ * Replaces a board's blob so that, wherever the power fails, the old one or the new one runs. The
+ * new one goes to the spare half of the flash, is verified, passes its self-test and runs on trial.
+ * Until it is confirmed, a restart brings back the old one. */
+
+/* NOR flash that the processor reads in place. Offsets count from `memory`, and the functions
+ * return 0 for success. Writes are multiples of 32 bytes at such offsets, from `data` of any
+ * alignment, and no byte is written twice between erases. */
+typedef struct {
+    const void *memory;
+    size_t bytes;        /* Both slots: at least two sectors. */
+    size_t sector_bytes; /* A multiple of 512. */
+    void *context;
+    int (*erase)(void *context, uint32_t offset); /* One sector, to 0xFF. */
+    int (*write)(void *context, uint32_t offset, const void *data, size_t bytes);
+} pellet_flash;
+
+typedef union {
+    uintptr_t opaque[64];
+    uint64_t alignment;
+} pellet_updater;
+
+/* Finds the newest confirmed blob that is intact. Writes nothing. */
+pellet_status pellet_update_init(pellet_updater *updater, const pellet_flash *flash);
+
+/* From now on, takes only blobs signed for this Ed25519 key, and no older than the confirmed one. */
+pellet_status pellet_update_require_key(pellet_updater *updater, const uint8_t key[32]);
+
+/* The XXH32 of a whole file, with seed 0, which the sender gives for pellet_update_begin. */
+pellet_status pellet_update_digest(const void *data, size_t bytes, uint32_t *digest);
+
+/* Starts or resumes a transfer, and gives the offset to write from. */
+pellet_status pellet_update_begin(pellet_updater *updater, uint32_t bytes, uint32_t digest,
+                                  uint32_t *offset);
+
+/* Takes the next piece, which may be of any size. */
+pellet_status pellet_update_write(pellet_updater *updater, uint32_t offset, const void *data,
+                                  size_t bytes);
+
+/* Verifies what was written, runs its self-test in `ram`, and puts it on trial. Close any model
+ * that is loaded in `ram` first. */
+pellet_status pellet_update_start_trial(pellet_updater *updater, pellet_kernels kernels, void *ram,
+                                        size_t bytes);
+
+/* Sets the `data` and `bytes` of the blob to run: the one on trial, or else the confirmed one.
+ * PELLET_ERROR_NOT_FOUND if there is neither. Load it again after each call below. */
+pellet_status pellet_update_blob(const pellet_updater *updater, pellet_blob *blob);
+
+/* Keeps the blob on trial for good, or goes back to the confirmed one. */
+pellet_status pellet_update_confirm(pellet_updater *updater);
+pellet_status pellet_update_revert(pellet_updater *updater);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,4 @@
+name: pellet
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig

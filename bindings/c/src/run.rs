@@ -1,0 +1,200 @@
+//! Inputs, outputs, descriptor chains and runs.
+
+use core::ptr::NonNull;
+
+use pellet_runtime::{Chain, DType, Descriptor, Error, Pipeline, PortId, Progress, SelfTest};
+
+use crate::boundary::{self, Handle, Out, Result};
+use crate::describe::port_id;
+use crate::model::{Engine, Model, with_pipeline};
+use crate::status::Status;
+
+/// A chain lives on the stack, of which firmware has little.
+const LONGEST_CHAIN: usize = if cfg!(target_os = "none") { 16 } else { 128 };
+
+/// `pellet_descriptor`.
+#[repr(C)]
+struct Binding {
+    side: u8,
+    dtype: u8,
+    index: usize,
+    data: *mut u8,
+    bytes: usize,
+    stride: usize,
+}
+
+impl Engine {
+    /// The size of a port, which must have the type that `code` names.
+    fn typed_port(&self, port: PortId, code: u8) -> Result<usize> {
+        let described = self.blob()?.port(port)?;
+        let (expected, given) =
+            (described.dtype(), DType::from_code(code).ok_or(Status::ARGUMENT)?);
+        if given != expected {
+            return Err(Error::WrongType { port, expected, given }.into());
+        }
+        Ok(described.byte_len())
+    }
+
+    fn input(&mut self, index: usize) -> Result<NonNull<u8>> {
+        with_pipeline!(self, |pipeline| pipeline
+            .input_bytes(index)
+            .map(|it| NonNull::from(it).cast()))
+    }
+
+    fn output(&mut self, index: usize) -> Result<NonNull<u8>> {
+        // Asking must not take the arena from another model.
+        if let Self::Shared(tenant) = self {
+            tenant.session().ok_or(Error::NoOutput(index))?;
+        }
+        with_pipeline!(self, |pipeline| pipeline
+            .output_bytes(index)
+            .map(|it| NonNull::from(it).cast()))
+    }
+
+    /// Runs to the end, or for one step if there is a budget.
+    ///
+    /// # Safety
+    ///
+    /// The header's contract for a chain.
+    unsafe fn advance(
+        &mut self,
+        bindings: *const Binding,
+        count: usize,
+        budget: Option<u32>,
+    ) -> Result<Progress> {
+        let mut chain = Chain::<LONGEST_CHAIN>::new();
+        // SAFETY: the caller's promise.
+        for &Binding { side, dtype, index, data, bytes, stride } in
+            unsafe { boundary::slice(bindings, count) }?
+        {
+            let port = port_id(side, index)?;
+            self.typed_port(port, dtype)?;
+            // SAFETY: the header keeps an output apart from all else, for the length of this call.
+            let descriptor = unsafe {
+                match port {
+                    PortId::Input(_) => {
+                        Descriptor::input_bytes(index, boundary::slice(data, bytes)?)
+                    }
+                    PortId::Output(_) => {
+                        Descriptor::output_bytes(index, boundary::slice_mut(data, bytes)?)
+                    }
+                }
+            };
+            chain.push(if stride == 0 { descriptor } else { descriptor.with_stride(stride) })?;
+        }
+        with_pipeline!(self, |pipeline| match budget {
+            Some(budget) => pipeline.step(&mut chain, budget),
+            None => pipeline.run_with(&mut chain).map(|()| Progress::Done),
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pellet_set_input(
+    model: Handle<Model>,
+    index: usize,
+    dtype: u8,
+    data: *const u8,
+    bytes: usize,
+) -> Status {
+    model.call(|engine| {
+        let (port, data) = (PortId::Input(index), boundary::checked(data)?);
+        match engine.typed_port(port, dtype)? {
+            needed if bytes < needed => {
+                Err(Error::BufferTooSmall { port, needed, given: bytes }.into())
+            }
+            needed if bytes > needed => Err(Status::BUFFER_SIZE.into()),
+            // SAFETY: both have `bytes` bytes. They may overlap, as when an output is fed back.
+            _ => engine.input(index).map(|input| unsafe { input.copy_from(data, bytes) }),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pellet_get_output(
+    model: Handle<Model>,
+    index: usize,
+    dtype: u8,
+    data: *mut u8,
+    bytes: usize,
+) -> Status {
+    model.call(|engine| {
+        let (port, data) = (PortId::Output(index), boundary::checked(data)?);
+        match engine.typed_port(port, dtype)? {
+            needed if bytes < needed => {
+                Err(Error::BufferTooSmall { port, needed, given: bytes }.into())
+            }
+            // SAFETY: both have at least `needed` bytes.
+            needed => engine.output(index).map(|output| unsafe { output.copy_to(data, needed) }),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pellet_input_buffer(
+    model: Handle<Model>,
+    index: usize,
+    dtype: u8,
+    data: Out<NonNull<u8>>,
+) -> Status {
+    model.call(|engine| {
+        engine.typed_port(PortId::Input(index), dtype)?;
+        data.set(|| engine.input(index))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pellet_output_buffer(
+    model: Handle<Model>,
+    index: usize,
+    dtype: u8,
+    data: Out<NonNull<u8>>,
+) -> Status {
+    model.call(|engine| {
+        engine.typed_port(PortId::Output(index), dtype)?;
+        data.set(|| engine.output(index))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pellet_run(
+    model: Handle<Model>,
+    chain: *const Binding,
+    count: usize,
+) -> Status {
+    // SAFETY: the header's contract.
+    model.call(|engine| unsafe { engine.advance(chain, count, None) }.map(drop))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pellet_step(
+    model: Handle<Model>,
+    chain: *const Binding,
+    count: usize,
+    budget: u32,
+    done: Out<bool>,
+) -> Status {
+    // SAFETY: the header's contract.
+    let step = |engine: &mut Engine| unsafe { engine.advance(chain, count, Some(budget)) };
+    model.call(|engine| done.set(|| Ok(step(engine)? == Progress::Done)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pellet_reset(model: Handle<Model>) -> Status {
+    model.call(|engine| {
+        if let Engine::Shared(tenant) = engine
+            && tenant.session().is_none()
+        {
+            return tenant.reset_state();
+        }
+        with_pipeline!(engine, |pipeline| pipeline.reset())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pellet_self_test(model: Handle<Model>) -> Status {
+    model.call(|engine| {
+        let outcome: Result<_> = with_pipeline!(engine, |pipeline| pipeline.self_test());
+        if outcome? == SelfTest::Passed { Ok(()) } else { Err(Status::NOT_FOUND.into()) }
+    })
+}

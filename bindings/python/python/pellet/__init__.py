@@ -1,0 +1,14 @@
+"""Compiles .tflite and .onnx models, and runs them in a fixed memory plan.
+
+>>> model = pellet.Model("model.tflite")
+>>> (scores,) = model.run(image)
+
+`Interpreter` has LiteRT's methods, so that an existing script changes only its import.
+"""
+
+from pellet._model import Model, Port, compile
+from pellet._native import VERSION, Error
+from pellet.interpreter import Interpreter
+
+__all__ = ["Error", "Interpreter", "Model", "Port", "compile"]
+__version__ = VERSION

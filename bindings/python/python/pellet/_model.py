@@ -1,0 +1,136 @@
+"""Compiling, loading and running."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from os import PathLike, fspath
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pellet import _native
+
+Source = str | PathLike[str] | bytes
+Array = NDArray[Any]
+
+
+def compile(
+    model: Source,
+    *,
+    target: str = "host",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    outputs: Sequence[str] = (),
+    ram: int | str | None = None,
+    keep_inputs: bool = False,
+    fuse: bool = True,
+    metadata: Mapping[str, str] | None = None,
+) -> bytes:
+    """Compiles a model's file or bytes into a blob. The keywords are `pellet compile`'s flags."""
+    keywords = {
+        "target": target,
+        "shapes": {name: list(shape) for name, shape in (shapes or {}).items()},
+        "outputs": outputs,
+        "ram": None if ram is None else str(ram),
+        "keep_inputs": keep_inputs,
+        "fuse": fuse,
+        "metadata": dict(metadata or {}),
+    }
+    return _native.compile(model, keywords)
+
+
+def is_blob(source: Source) -> bool:
+    if isinstance(source, bytes | bytearray):
+        return source.startswith(_native.MAGIC)
+    if fspath(source).endswith(".pellet"):
+        return True
+    with open(source, "rb") as file:
+        return file.read(len(_native.MAGIC)) == _native.MAGIC
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. If it is quantised, `q` stands for `scale * (q - zero_point)`."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    scale: float | None
+    zero_point: int | None
+
+    @classmethod
+    def _of(cls, description: "_native.Description") -> Self:
+        name, dtype, shape, quantization = description
+        # NumPy has no bfloat16, so such a port holds its bits.
+        dtype = "uint16" if dtype == "bfloat16" else dtype
+        return cls(name, np.dtype(dtype), tuple(shape), *(quantization or (None, None)))
+
+    def _check(self, array: Array, type_error: type[Exception] = TypeError) -> Array:
+        if array.dtype != self.dtype:
+            raise type_error(f"{self.name!r} is {self.dtype}, and the array is {array.dtype}")
+        if array.shape != self.shape:
+            raise ValueError(f"{self.name!r} has shape {self.shape}, not {array.shape}")
+        return array
+
+
+class Model:
+    """A blob, or a model that is compiled first, loaded with its own state and memory.
+
+    `device` is as for `pellet run`, and 0 `threads` is one for each core. Calls release the GIL.
+    Calls to one model take turns, so give each thread a model of its own to run them at once.
+    """
+
+    def __init__(self, source: Source, *, device: str = "auto", threads: int = 1) -> None:
+        if threads < 0:
+            raise ValueError(f"threads is {threads}; give a count, or 0 for one on each core")
+        blob = source if is_blob(source) else compile(source)
+        self._runner = _native.Runner(blob, device, threads)
+        self.inputs = tuple(map(Port._of, self._runner.inputs()))
+        self.outputs = tuple(map(Port._of, self._runner.outputs()))
+        self.metadata = self._runner.metadata()
+        self.ram_bytes = self._runner.ram_bytes()
+        self.device = self._runner.device()
+
+    def run(self, *inputs: Array, out: Sequence[Array] | None = None) -> list[Array]:
+        """Runs one inference, and returns an array for each output: new ones, or those in `out`.
+
+        Arrays are read and written where they lie, and so is a crop of a larger frame. Only an
+        input in another order, or one that shares memory with `out`, is copied.
+        """
+        arrays = _checked(self.inputs, [np.asarray(array) for array in inputs], "inputs")
+        if out is None:
+            outputs = [np.empty(port.shape, port.dtype) for port in self.outputs]
+        else:
+            outputs = _checked(self.outputs, out, "outputs")
+            if any(np.shares_memory(*pair) for pair in combinations(outputs, 2)):
+                raise ValueError("two arrays in `out` share memory")
+            arrays = [_apart_from(outputs, array) for array in arrays]
+        try:
+            self._runner.run(self._bind(arrays + outputs))
+        except _native.LayoutError:
+            arrays = [np.require(array, requirements=["C", "A"]) for array in arrays]
+            self._runner.run(self._bind(arrays + outputs))
+        return outputs
+
+    def reset(self) -> None:
+        """Puts the state back as it was when the model was loaded."""
+        self._runner.reset()
+
+    def self_test(self) -> bool:
+        """Runs the blob's own test and resets the state. False if it has none; `Error` if wrong."""
+        return self._runner.self_test()
+
+    def _bind(self, arrays: Sequence[Array]) -> "_native.Binding":
+        # A scalar exports a buffer with no shape.
+        return self._runner.bind([array if array.ndim else array[None] for array in arrays])
+
+
+def _checked(ports: Sequence[Port], arrays: Sequence[Array], kind: str) -> list[Array]:
+    if len(arrays) != len(ports):
+        names = [port.name for port in ports]
+        raise TypeError(f"the model's {kind} are {names}, and {len(arrays)} arrays were given")
+    return [port._check(array) for port, array in zip(ports, arrays, strict=True)]
+
+
+def _apart_from(outputs: Sequence[Array], array: Array) -> Array:
+    return array.copy() if any(np.may_share_memory(array, it) for it in outputs) else array

@@ -1,0 +1,161 @@
+//! The C package, used as C programmers do: through CMake and pkg-config, with no Rust.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use pellet_runtime::Blob;
+use pellet_tests::{Guarded, Run, TempDir, Trial, cases, digits, pellet, root, scratch};
+use xtask::c_package::Library;
+use xtask::{paths, process};
+
+const M4: &str = "cortex-m4-hard";
+static LINUX: LazyLock<String> = LazyLock::new(|| format!("linux-{}", std::env::consts::ARCH));
+
+/// A package with the M4's library as it is shipped, and a quick build of this machine's.
+fn package() -> &'static Path {
+    static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+        let (prefix, m4) = (paths::target().join("c-for-tests"), Library::named(M4).unwrap());
+        m4.install(&m4.build().unwrap(), &prefix).unwrap();
+        // Naming the others gives dependencies the features that they were just built with.
+        process::cargo("build -p pellet-c -p pellet-cli -p pellet-tests").succeeds();
+        let built = paths::target().join("debug/libpellet_c.so");
+        Library::named(&LINUX).unwrap().install(&built, &prefix).unwrap();
+        prefix
+    });
+    &PREFIX
+}
+
+/// A program that starts in `folder`, and can find only the system's tools.
+fn without_rust(program: impl AsRef<std::ffi::OsStr>, folder: &TempDir) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env("PATH", "/usr/bin:/bin");
+    command
+}
+
+fn emit(model: &Path, flags: &[&str], folder: &TempDir) {
+    pellet("compile").current_dir(folder).arg(model).args(flags).succeeds();
+}
+
+/// Builds `examples/c` in a new folder, and gives the outcome of the build to `finish`.
+fn example(model: &Path, target: &str, flags: &[&str], finish: impl Fn(&mut Command)) -> TempDir {
+    let (folder, source) = (scratch(), root().join("examples/c"));
+    emit(model, &["--target", target, "--emit=c", "-o", "model.c"], &folder);
+    let mut cmake = without_rust("cmake", &folder);
+    cmake.arg(&source).arg(format!("-DPellet_DIR={}/lib/cmake/Pellet", package().display()));
+    if target == "cortex-m4" {
+        cmake.arg("--toolchain").arg(source.join("cortex-m4.cmake"));
+    }
+    cmake.args(flags).succeeds();
+    finish(without_rust("cmake", &folder).args(["--build", "."]));
+    folder
+}
+
+fn built_example(model: &Path, target: &str, flags: &[&str]) -> TempDir {
+    example(model, target, flags, |build| drop(build.succeeds()))
+}
+
+/// Asserts that the example, started by `command`, gives every expected output of a case.
+fn check_example(case: &cases::Case, folder: &TempDir, command: &mut Command) {
+    let trial = Trial::of(case);
+    fs::write(folder.path().join("input.bin"), &trial.inputs[0].bytes).unwrap();
+    command.succeeds();
+    assert_eq!(fs::read(folder.path().join("output.bin")).unwrap(), trial.expected[0].bytes);
+}
+
+/// A model that is always at hand, and keyword spotting if the corpus is.
+fn exact_cases() -> Vec<cases::Case> {
+    [cases::generated("user_cases", &["far_apart_scales"]), cases::corpus(&["mlperf_kws_int8"])]
+        .concat()
+}
+
+fn symbols(folder: &TempDir) -> String {
+    without_rust("arm-none-eabi-nm", folder).args(["--demangle", "example"]).succeeds().stdout
+}
+
+#[test]
+fn c_firmware_is_exact_on_the_emulated_m4_and_holds_only_its_model_s_kernels() {
+    for case in exact_cases() {
+        let folder = built_example(&case.model(), "cortex-m4", &[]);
+        let mut qemu = without_rust("timeout", &folder);
+        qemu.args([
+            "120",
+            "qemu-system-arm",
+            "-M",
+            "mps2-an386",
+            "-display",
+            "none",
+            "-nic",
+            "none",
+        ]);
+        check_example(&case, &folder, qemu.args(["-semihosting", "-kernel", "example"]));
+
+        emit(&case.model(), &["--target=cortex-m4", "-o", "model.pellet"], &folder);
+        let bytes = Guarded::of(&fs::read(folder.path().join("model.pellet")).unwrap());
+        let blob = Blob::parse(&bytes).unwrap();
+        let needed = blob.stages().filter_map(|it| pellet_kernels_cpu::name(it.record().kernel));
+        let symbols = symbols(&folder);
+        let linked = symbols.lines().filter_map(|line| Some(line.split_once(" pellet_kernel_")?.1));
+        assert_eq!(linked.collect::<BTreeSet<_>>(), needed.collect());
+        for unwanted in ["ed25519", "core::fmt", "panic"] {
+            assert!(!symbols.contains(unwanted), "{unwanted} is linked:\n{symbols}");
+        }
+    }
+}
+
+#[test]
+fn a_program_with_another_float_convention_fails_to_link() {
+    let soft = "-DCMAKE_C_FLAGS=-mcpu=cortex-m4 -mthumb -mfloat-abi=soft";
+    example(&digits("digits.tflite"), "cortex-m4", &[soft], |build| {
+        build.exits(2).says(&["uses VFP register arguments"]);
+    });
+}
+
+#[test]
+fn the_same_program_is_exact_on_linux() {
+    for case in exact_cases() {
+        let folder = built_example(&case.model(), "host", &["-DCMAKE_C_FLAGS=-fsanitize=address"]);
+        check_example(&case, &folder, &mut without_rust(folder.path().join("example"), &folder));
+    }
+}
+
+fn pkg_config(folder: &TempDir) -> Vec<String> {
+    let mut query = without_rust("pkg-config", folder);
+    query.env("PKG_CONFIG_PATH", package().join("lib").join(&*LINUX).join("pkgconfig"));
+    let flags = query.args(["--cflags", "--libs", "pellet"]).succeeds().stdout;
+    flags.split_whitespace().map(String::from).collect()
+}
+
+#[test]
+fn the_emitted_source_is_also_cpp() {
+    let folder = scratch();
+    emit(&digits("digits.tflite"), &["--emit=c", "-o", "7-up.cpp"], &folder);
+    let main = "#include \"7-up.h\"\nint main() { pellet_info info; return pellet_inspect(&model_7_up_blob, &info); }";
+    fs::write(folder.path().join("main.cpp"), main).unwrap();
+    let mut cxx = without_rust("c++", &folder);
+    cxx.args(["-Wall", "-Wpedantic", "-Werror", "main.cpp", "7-up.cpp"])
+        .args(pkg_config(&folder))
+        .succeeds();
+}
+
+#[test]
+fn the_header_and_the_library_agree_on_every_function_and_code() {
+    let header = fs::read_to_string(package().join("include/pellet.h")).unwrap();
+    let declarations = header.lines().filter(|line| !line.starts_with([' ', '/', '#']));
+    let declared: BTreeSet<_> =
+        declarations.filter_map(|line| line.split_once('(')?.0.rsplit([' ', '*']).next()).collect();
+    let library = package().join("lib").join(&*LINUX).join("libpellet.so");
+    let symbols = Command::new("nm").args(["--dynamic", "--defined-only"]).arg(library).succeeds();
+    let exported = symbols.stdout.lines().filter_map(|line| Some(line.split_once(" T ")?.1));
+    assert_eq!(declared, exported.collect());
+
+    let ours = fs::read_to_string(root().join("bindings/c/src/status.rs")).unwrap();
+    let codes: Vec<_> =
+        header.lines().filter_map(|line| line.strip_prefix("    PELLET_ERROR_")).collect();
+    for code in &codes {
+        assert!(ours.contains(&format!(" {}, c\"", code.trim_end_matches(','))), "{code}");
+    }
+    assert_eq!(codes.len() + 1, ours.matches(", c\"").count());
+}

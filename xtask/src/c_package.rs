@@ -1,0 +1,114 @@
+//! Builds the C libraries, and lays them out with their header, CMake, pkg-config and Zephyr files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use pico_args::Arguments;
+
+use crate::process::{Run, cargo};
+use crate::{paths, setup};
+
+/// One library of the package.
+pub struct Library {
+    /// Its folder in `lib/`, and its CMake target after `Pellet::`.
+    pub name: &'static str,
+    rust_target: &'static str,
+    rustflags: &'static str,
+}
+
+const fn library(
+    name: &'static str,
+    rust_target: &'static str,
+    rustflags: &'static str,
+) -> Library {
+    Library { name, rust_target, rustflags }
+}
+
+/// Every library.
+pub const LIBRARIES: &[Library] = &[
+    library("cortex-m0", "thumbv6m-none-eabi", ""),
+    library("cortex-m3", "thumbv7m-none-eabi", ""),
+    // With this processor named, the compiler would assume that it has a floating-point unit.
+    library("cortex-m4-soft", "thumbv7em-none-eabi", ""),
+    library("cortex-m4-hard", "thumbv7em-none-eabihf", "-Ctarget-cpu=cortex-m4"),
+    library("cortex-m33-soft", "thumbv8m.main-none-eabi", "-Ctarget-feature=+dsp"),
+    library("cortex-m33-hard", "thumbv8m.main-none-eabihf", "-Ctarget-cpu=cortex-m33"),
+    library("cortex-m55-hard", "thumbv8m.main-none-eabihf", "-Ctarget-cpu=cortex-m55"),
+    library("riscv32imc", "riscv32imc-unknown-none-elf", ""),
+    library("linux-x86_64", "x86_64-unknown-linux-gnu", ""),
+    library("linux-aarch64", "aarch64-unknown-linux-gnu", ""),
+    library("linux-armv7", "armv7-unknown-linux-gnueabihf", ""),
+];
+
+/// `cargo xtask c [LIBRARY...]`: adds those libraries, or all, to the package in `target/c`.
+pub fn run(args: Arguments) -> Result<()> {
+    let names: Vec<_> = args.finish().iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    let named: Vec<_> = names.iter().map(|name| Library::named(name)).collect::<Result<_>>()?;
+    let prefix = paths::target().join("c");
+    for library in if named.is_empty() { LIBRARIES.iter().collect() } else { named } {
+        eprintln!("Building {}", library.name);
+        library.install(&library.build()?, &prefix)?;
+    }
+    println!("{}", prefix.display());
+    Ok(())
+}
+
+impl Library {
+    /// One of [`LIBRARIES`].
+    pub fn named(name: &str) -> Result<&'static Self> {
+        LIBRARIES.iter().find(|library| library.name == name).with_context(|| {
+            let names: Vec<_> = LIBRARIES.iter().map(|library| library.name).collect();
+            format!("there is no library {name}; there is {}", names.join(", "))
+        })
+    }
+
+    /// Builds it for release, and gives its file.
+    pub fn build(&self) -> Result<PathBuf> {
+        let Self { rust_target, rustflags, .. } = self;
+        setup::targets::install(rust_target)?;
+        let (kind, profile, file) = match self.is_shared() {
+            true => ("cdylib", "release", "libpellet_c.so"),
+            false => ("staticlib", "firmware", "libpellet_c.a"),
+        };
+        cargo(&format!(
+            "rustc -p pellet-c --crate-type {kind} --profile {profile} --target {rust_target}"
+        ))
+        .env("RUSTFLAGS", rustflags)
+        .envs(setup::targets::linker(rust_target))
+        .read()?;
+        Ok(paths::target().join(rust_target).join(profile).join(file))
+    }
+
+    /// Puts a build of it into the package at `prefix`.
+    pub fn install(&self, built: &Path, prefix: &Path) -> Result<()> {
+        let sources = paths::root().join("bindings/c");
+        let place = |path: &str| {
+            let path = prefix.join(path);
+            path.parent().map(fs::create_dir_all).transpose().map(|_| path)
+        };
+        let extension = if self.is_shared() { "so" } else { "a" };
+        fs::copy(built, place(&format!("lib/{}/libpellet.{extension}", self.name))?)?;
+        for (source, folder) in [
+            ("include/pellet.h", "include"),
+            ("package/cmake/PelletConfig.cmake", "lib/cmake/Pellet"),
+            ("package/cmake/PelletConfigVersion.cmake", "lib/cmake/Pellet"),
+            ("package/pellet.pc", &format!("lib/{}/pkgconfig", self.name)),
+            ("package/zephyr/CMakeLists.txt", "zephyr"),
+            ("package/zephyr/Kconfig", "zephyr"),
+            ("package/zephyr/module.yml", "zephyr"),
+        ] {
+            let text = fs::read_to_string(sources.join(source))?;
+            let name = source.rsplit('/').next().unwrap_or(source);
+            fs::write(
+                place(&format!("{folder}/{name}"))?,
+                text.replace("@VERSION@", env!("CARGO_PKG_VERSION")),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn is_shared(&self) -> bool {
+        self.rust_target.contains("linux")
+    }
+}
