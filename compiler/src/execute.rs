@@ -23,7 +23,7 @@ pub fn with_session<T>(
     Ok(body(&mut Session::new(program, ram).map_err(internal)?))
 }
 
-fn aligned(storage: &mut Vec<u8>, len: usize) -> &mut [u8] {
+pub fn aligned(storage: &mut Vec<u8>, len: usize) -> &mut [u8] {
     *storage = vec![0; len + ALIGNMENT];
     let start = storage.as_ptr().align_offset(ALIGNMENT);
     &mut storage[start..start + len]

@@ -73,9 +73,17 @@ ids! {
 
     // Further quantised arithmetic, from 100.
 
-    // Layouts for x86-64, from 200.
+    // Layouts for x86-64, from 200. NEON shares the float ones.
+    CONV_I8_UNSIGNED_QUADS = 200,
+    DENSE_I8_UNSIGNED_QUADS = 201,
+    CONV_F32_BLOCKED = 202,
+    DENSE_F32_BLOCKED = 203,
 
     // Layouts for microcontrollers, from 300.
 
     // Layouts for NEON, from 400.
+    CONV_I8_QUADS = 400,
+    DENSE_I8_QUADS = 401,
+    CONV_I8_PAIRS = 402,
+    DENSE_I8_PAIRS = 403,
 }

@@ -34,6 +34,8 @@ pub mod softmax;
 pub mod unary;
 pub mod window;
 
+#[cfg(has_simd)]
+mod simd;
 mod support;
 
 pub use id::name;

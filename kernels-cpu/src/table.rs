@@ -25,6 +25,14 @@ pub const PORTABLE: &[&Kernel] = &[
     &pool::POOL_F32,
     &pool::MEAN_F32,
     &softmax::SOFTMAX_F32,
+    &conv::blocked::CONV_I8_UNSIGNED_QUADS,
+    &conv::blocked::DENSE_I8_UNSIGNED_QUADS,
+    &conv::blocked::CONV_F32_BLOCKED,
+    &conv::blocked::DENSE_F32_BLOCKED,
+    &conv::blocked::CONV_I8_QUADS,
+    &conv::blocked::DENSE_I8_QUADS,
+    &conv::blocked::CONV_I8_PAIRS,
+    &conv::blocked::DENSE_I8_PAIRS,
     &binary::BINARY_I32,
     &binary::BINARY_I64,
     &unary::UNARY_F32,
@@ -60,5 +68,8 @@ pub fn best() -> &'static [&'static Kernel] {
 
 /// Each table that this CPU can run, by the name of its instruction set, fastest first.
 pub fn tables() -> impl Iterator<Item = (&'static str, &'static [&'static Kernel])> {
-    [("portable", PORTABLE)].into_iter()
+    let tables = [("portable", PORTABLE)].into_iter();
+    #[cfg(has_simd)]
+    let tables = crate::simd::tables::available().chain(tables);
+    tables
 }

@@ -2,7 +2,10 @@
 //!
 //! A target's module takes the layers that it has a layout for, and leaves the rest to [`plain`].
 
+mod blocked;
 mod plain;
+#[cfg(test)]
+mod sweep;
 
 use pellet_kernels_cpu::arithmetic::Channel;
 use pellet_kernels_cpu::conv::ConvParams;
@@ -73,6 +76,6 @@ impl Layer {
     }
 }
 
-pub fn pack(layer: &Layer, _target: Target) -> Packed {
-    plain::pack(layer)
+pub fn pack(layer: &Layer, target: Target) -> Packed {
+    blocked::pack(layer, target).unwrap_or_else(|| plain::pack(layer))
 }

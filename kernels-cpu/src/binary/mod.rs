@@ -7,6 +7,8 @@
 pub mod broadcast;
 mod number;
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use pellet_runtime::kernel::{Fault, Stage, require};
 

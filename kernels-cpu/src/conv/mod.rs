@@ -3,7 +3,11 @@
 //! Input 0 is the pictures, and the inputs after it are the filter in its layout. A unit is one
 //! output row, and reads only the input rows under its window.
 
+pub mod blocked;
+pub mod panel;
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use pellet_runtime::kernel::{Fault, Stage, require};
 

@@ -4,6 +4,8 @@
 //! [`Filter`] with one tap. A unit is `unit_channels` outputs.
 
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use core::ops::Range;
 

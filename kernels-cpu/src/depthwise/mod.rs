@@ -4,6 +4,8 @@
 //! each group. `out_channels` is the depth multiplier.
 
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use pellet_runtime::kernel::{Fault, Stage, require};
 

@@ -6,6 +6,8 @@
 //! units run in order. A picture's last row also writes that picture's row of output 0.
 
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use pellet_runtime::kernel::{Fault, Stage, require};
 

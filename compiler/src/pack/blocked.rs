@@ -1,0 +1,132 @@
+//! The layouts of application cores, which keep blocks of output channels side by side.
+
+use pellet_kernels_cpu::arithmetic::{Arithmetic, Channel};
+use pellet_kernels_cpu::conv::blocked::{CHANNELS, Layout, Pairs, Quads, Singles, UnsignedQuads};
+use pellet_kernels_cpu::conv::panel::{MOST_PIXELS, Panel, TILE_PIXELS};
+use pellet_kernels_cpu::id;
+use pellet_runtime::format::KernelId;
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::{Family, Layer, Packed, Units, Weights};
+use crate::Target;
+use crate::graph::Data;
+
+/// A panel of this size hides the cost of starting one. It grows only to hold a whole tile.
+const PANEL_BYTES: usize = 6 << 10;
+
+/// A dense layer's unit: the channels of the widest tile.
+const UNIT_CHANNELS: usize = 3 * CHANNELS;
+
+/// Depthwise layers keep the plain layout, which the tuned kernels read as it is.
+pub fn pack(layer: &Layer, target: Target) -> Option<Packed> {
+    if layer.family() == Family::Depthwise {
+        return None;
+    }
+    match (&layer.weights, target) {
+        (
+            Weights::Float { values, biases },
+            Target::X86_64 | Target::Aarch64 | Target::Aarch64Dotprod,
+        ) => Some(lay_out::<Singles>(
+            layer,
+            values,
+            biases,
+            [id::CONV_F32_BLOCKED, id::DENSE_F32_BLOCKED],
+        )),
+        (Weights::Int8 { values, channels }, Target::X86_64) => {
+            let ids = [id::CONV_I8_UNSIGNED_QUADS, id::DENSE_I8_UNSIGNED_QUADS];
+            Some(lay_out::<UnsignedQuads>(
+                layer,
+                values,
+                &for_unsigned_inputs(values, channels),
+                ids,
+            ))
+        }
+        (Weights::Int8 { values, channels }, Target::Aarch64) if !values.contains(&i8::MIN) => {
+            Some(lay_out::<Pairs>(layer, values, channels, [id::CONV_I8_PAIRS, id::DENSE_I8_PAIRS]))
+        }
+        (Weights::Int8 { values, channels }, Target::Aarch64 | Target::Aarch64Dotprod) => {
+            Some(lay_out::<Quads>(layer, values, channels, [id::CONV_I8_QUADS, id::DENSE_I8_QUADS]))
+        }
+        _ => None,
+    }
+}
+
+fn for_unsigned_inputs(values: &[i8], channels: &[Channel]) -> Vec<Channel> {
+    let filters = values.chunks(values.len() / channels.len());
+    let lessened = channels.iter().zip(filters).map(|(channel, weights)| {
+        let less_excess = |bias: i32, &weight| bias.wrapping_sub(128 * i32::from(weight));
+        Channel { bias: weights.iter().fold(channel.bias, less_excess), ..*channel }
+    });
+    lessened.collect()
+}
+
+type Weight<L> = <<L as Layout>::Math as Arithmetic>::Weight;
+type Constants<L> = <<L as Layout>::Math as Arithmetic>::Channel;
+
+fn lay_out<L: Layout>(
+    layer: &Layer,
+    values: &[Weight<L>],
+    channels: &[Constants<L>],
+    [conv, dense]: [KernelId; 2],
+) -> Packed
+where
+    Weight<L>: IntoBytes,
+    Constants<L>: IntoBytes,
+{
+    // Repeating a group's last constants leaves its last vector as quick to requantise as the rest.
+    let outputs = layer.params.out_channels as usize;
+    let padded = channels.chunks(outputs).flat_map(|group| {
+        (0..outputs.next_multiple_of(CHANNELS)).map(|index| group[index.min(outputs - 1)])
+    });
+    let constants =
+        vec![Data::of(&blocks::<L>(layer, values)[..]), Data::of(&padded.collect::<Vec<_>>()[..])];
+    if layer.family() == Family::Dense {
+        let (params, units) = layer.as_dense(UNIT_CHANNELS as u32);
+        let scratch_bytes =
+            L::STAGING.vector_scratch(params.inputs as usize * size_of::<Weight<L>>());
+        return Packed {
+            kernel: dense,
+            params: params.as_bytes().to_vec(),
+            constants,
+            units,
+            scratch_bytes,
+        };
+    }
+    let params = layer.params.as_bytes().to_vec();
+    Packed {
+        kernel: conv,
+        params,
+        constants,
+        units: Units::Rows,
+        scratch_bytes: panel_bytes::<L>(layer),
+    }
+}
+
+fn blocks<L: Layout>(layer: &Layer, values: &[Weight<L>]) -> Vec<Weight<L>> {
+    let shape = layer.params.filter_shape();
+    let [groups, outputs, height] =
+        [shape.groups, shape.outputs, shape.height].map(|it| it as usize);
+    let (line_len, step_len) = (shape.width as usize * shape.inputs as usize, CHANNELS * L::DEPTH);
+    let (blocks, steps) = (outputs.div_ceil(CHANNELS), line_len.div_ceil(L::DEPTH));
+    let mut packed = vec![Weight::<L>::new_zeroed(); groups * blocks * height * steps * step_len];
+    for (index, line) in values.chunks(line_len).enumerate() {
+        let (group, output) = (index / height / outputs, index / height % outputs);
+        let first_step = ((group * blocks + output / CHANNELS) * height + index % height) * steps;
+        for (step, weights) in (first_step..).zip(line.chunks(L::DEPTH)) {
+            for (index, &weight) in weights.iter().enumerate() {
+                packed[step * step_len + L::place(output % CHANNELS, index)] = weight;
+            }
+        }
+    }
+    packed
+}
+
+fn panel_bytes<L: Layout>(layer: &Layer) -> usize {
+    let (window, panel) =
+        (layer.params.window, Panel::new(&layer.params, size_of::<Weight<L>>(), L::STAGING));
+    let pixels = window.pictures as usize * window.y.output as usize * window.x.output as usize;
+    let most = pixels.next_multiple_of(TILE_PIXELS).min(MOST_PIXELS);
+    let sizes = (TILE_PIXELS..=most).step_by(TILE_PIXELS).map(|batch| panel.scratch_bytes(batch));
+    let fitting = sizes.take_while(|&bytes| bytes <= PANEL_BYTES).last();
+    fitting.unwrap_or(panel.scratch_bytes(TILE_PIXELS.min(pixels)))
+}

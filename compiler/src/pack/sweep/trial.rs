@@ -1,0 +1,270 @@
+//! Runs one stage as a blob of its own: a few units at a time, on rings that wrap, in bound memory
+//! that is barely aligned and has gaps between its rows.
+
+use pellet_kernels_cpu::{PORTABLE, name, tables};
+use pellet_runtime::format::{
+    Cadence, KernelId, Loop, Operand, Plan, PortRecord, Region, SectionKind, Span, StageRecord,
+};
+use pellet_runtime::kernel::Kernel;
+use pellet_runtime::{ALIGNMENT, DType, Descriptor, Pipeline, Program, Session};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::layers::Random;
+use crate::emit::Writer;
+use crate::execute::aligned;
+use crate::graph::Data;
+
+/// Fills all memory that a kernel has no business with. As a float it is a NaN.
+const CANARY: u8 = 0xff;
+/// Canaries on each side of the scratch and of a port.
+const GUARD: usize = 128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Picture {
+    pub rows: u32,
+    /// Elements in a row.
+    pub len: u32,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Trial {
+    pub kernel: KernelId,
+    pub params: Vec<u8>,
+    pub dtype: DType,
+    pub inputs: Vec<Picture>,
+    pub constants: Vec<Data>,
+    pub output: Picture,
+    pub extent: u32,
+    pub scratch_bytes: u32,
+    pub accumulator_bytes: u32,
+}
+
+/// How a run is made awkward.
+#[derive(Clone, Copy, Debug)]
+struct Twist {
+    /// Units in a turn.
+    step: u32,
+    /// The slots by which each ring is turned.
+    turn: u32,
+    /// Elements between one row and the next, and before the first.
+    gap: usize,
+}
+
+impl Trial {
+    pub fn new(
+        kernel: KernelId,
+        params: Vec<u8>,
+        dtype: DType,
+        inputs: Vec<Picture>,
+        output: Picture,
+        extent: u32,
+    ) -> Self {
+        let (constants, scratch_bytes, accumulator_bytes) = Default::default();
+        Self {
+            kernel,
+            params,
+            dtype,
+            inputs,
+            constants,
+            output,
+            extent,
+            scratch_bytes,
+            accumulator_bytes,
+        }
+    }
+
+    pub fn compare_with_tuned(&self, random: &mut Random, what: &str) {
+        self.compare(std::slice::from_ref(self), random, what);
+    }
+
+    /// Requires every kernel that can run one of `others` to give what this gives.
+    pub fn compare(&self, others: &[Self], random: &mut Random, what: &str) {
+        let values = |&Picture { rows, len }| match self.dtype {
+            DType::F32 => {
+                Data::of(&(0..rows * len).map(|_| random.float()).collect::<Vec<_>>()[..])
+            }
+            _ => Data::of(&(0..rows * len).map(|_| random.int8()).collect::<Vec<_>>()[..]),
+        };
+        let inputs: Vec<_> = self.inputs.iter().map(values).collect();
+        let expected = self.run(PORTABLE, &inputs, Twist { step: self.extent, turn: 0, gap: 0 });
+        for other in others {
+            let mut tried: Vec<&Kernel> = Vec::new();
+            for (set, table) in tables() {
+                let kernel = *table.iter().find(|kernel| kernel.id() == other.kernel).unwrap();
+                if tried.iter().any(|&each| std::ptr::eq(each, kernel)) {
+                    continue;
+                }
+                tried.push(kernel);
+                let step = random.pick(&[1, 2, 3, other.extent, other.extent]).min(other.extent);
+                let twist =
+                    Twist { step, turn: random.between(0, 3), gap: random.pick(&[0, 1, 7]) };
+                let got = other.run(table, &inputs, twist);
+                let wrong = got
+                    .iter()
+                    .zip(&expected)
+                    .position(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
+                if let Some(at) = wrong {
+                    let (name, got, expected) =
+                        (name(other.kernel).unwrap(), got[at], expected[at]);
+                    panic!(
+                        "{name} on {set}: element {at} is {got}, not {expected}, for {what} {twist:?}"
+                    );
+                }
+            }
+        }
+    }
+
+    /// The output's elements, in order.
+    fn run(&self, table: &[&Kernel], inputs: &[Data], twist: Twist) -> Vec<f32> {
+        let (bytes, mut storage, mut ram) = (self.blob(twist), Vec::new(), Vec::new());
+        let blob = aligned(&mut storage, bytes.len());
+        blob.copy_from_slice(&bytes);
+        let program = Program::load(blob, table).unwrap();
+        let ram = aligned(&mut ram, program.blob().ram_bytes());
+        ram.fill(CANARY);
+
+        let bound = |&picture| Bound::new(picture, self.dtype.size(), twist);
+        let (mut sources, mut target) =
+            (Vec::from_iter(self.inputs.iter().map(bound)), bound(&self.output));
+        let mut chain = Vec::new();
+        for (index, (source, data)) in sources.iter_mut().zip(inputs).enumerate() {
+            for (row, values) in data.chunks(source.row_bytes).enumerate() {
+                source.row(row).copy_from_slice(values);
+            }
+            let stride = source.stride;
+            chain.push(Descriptor::input_bytes(index, source.memory()).with_stride(stride));
+        }
+        let stride = target.stride;
+        chain.push(Descriptor::output_bytes(0, target.memory()).with_stride(stride));
+        Session::new(program, ram).unwrap().run_with(&mut chain).unwrap();
+
+        ram[GUARD..][..(self.scratch_bytes + self.accumulator_bytes) as usize].fill(CANARY);
+        assert!(is_untouched(ram), "{:?} wrote outside its scratch", name(self.kernel));
+        let mut results = Vec::new();
+        for row in 0..self.output.rows as usize {
+            let bytes = target.row(row);
+            let elements = bytes.chunks(self.dtype.size());
+            results.extend(
+                elements.map(|it| f32::read_from_bytes(it).unwrap_or((it[0] as i8).into())),
+            );
+            bytes.fill(CANARY);
+        }
+        assert!(
+            is_untouched(target.words.as_bytes()),
+            "{:?} wrote outside its rows",
+            name(self.kernel)
+        );
+        results
+    }
+
+    fn blob(&self, twist: Twist) -> Vec<u8> {
+        let pictures = self.inputs.iter().chain([&self.output]);
+        let ports: Vec<_> = pictures.map(|&picture| self.port(picture)).collect();
+        let (mut weights, mut operands) = (self.params.clone(), Vec::new());
+        let ring = |index: usize| {
+            let PortRecord { rows, row_bytes, .. } = ports[index];
+            let (port, first_row) = (index as u16, twist.turn % rows);
+            Operand {
+                port,
+                rows,
+                ring: rows,
+                first_row,
+                ..one_row(Region::PORT, 0, row_bytes as usize)
+            }
+        };
+        operands.extend((0..self.inputs.len()).map(ring));
+        for data in &self.constants {
+            weights.resize(weights.len().next_multiple_of(4), 0);
+            operands.push(one_row(Region::WEIGHTS, weights.len(), data.len()));
+            weights.extend_from_slice(data);
+        }
+        let input_count = operands.len();
+        operands.push(ring(self.inputs.len()));
+        if self.accumulator_bytes > 0 {
+            let offset = GUARD + self.scratch_bytes as usize;
+            operands.push(one_row(Region::ARENA, offset, self.accumulator_bytes as usize));
+        }
+        let stage = StageRecord {
+            kernel: self.kernel,
+            input_count: input_count as u8,
+            output_count: (operands.len() - input_count) as u8,
+            params: Span { offset: 0, len: self.params.len() as u32 },
+            scratch: Span { offset: GUARD as u32, len: self.scratch_bytes },
+            extent: self.extent,
+            cadence: Cadence::at_once(twist.step),
+            ..StageRecord::default()
+        };
+        let ends = ports.iter().map(|port| port.home + port.rows * port.row_bytes);
+        let (arena_bytes, input_count) = (ends.max().unwrap(), self.inputs.len() as u32);
+        let turns = Loop { stage_count: 1, ticks: self.extent.div_ceil(twist.step) };
+
+        let mut blob = Writer::new(ALIGNMENT);
+        blob.required(
+            SectionKind::PLAN,
+            Plan { arena_bytes, input_count, ..Plan::default() }.as_bytes(),
+        );
+        blob.required(SectionKind::PORTS, ports.as_bytes());
+        blob.required(SectionKind::LOOPS, turns.as_bytes());
+        blob.required(SectionKind::STAGES, stage.as_bytes());
+        blob.required(SectionKind::OPERANDS, operands.as_bytes());
+        blob.required(SectionKind::WEIGHTS, weights);
+        blob.finish().unwrap()
+    }
+
+    /// Every port is bound, so they can share a home.
+    fn port(&self, Picture { rows, len }: Picture) -> PortRecord {
+        let home =
+            (2 * GUARD as u32 + self.scratch_bytes + self.accumulator_bytes).next_multiple_of(4);
+        let mut port =
+            PortRecord { dtype: self.dtype as u8, rank: 2, home, rows, ..Default::default() };
+        port.dims[..2].copy_from_slice(&[rows, len]);
+        PortRecord { row_bytes: len * self.dtype.size() as u32, ..port }
+    }
+}
+
+fn is_untouched(bytes: &[u8]) -> bool {
+    bytes == vec![CANARY; bytes.len()]
+}
+
+fn one_row(region: Region, offset: usize, bytes: usize) -> Operand {
+    let (offset, row_bytes, rotor) = (offset as u32, bytes as u32, Operand::NO_ROTOR);
+    Operand {
+        region,
+        offset,
+        rows: 1,
+        row_bytes,
+        pitch: row_bytes,
+        ring: 1,
+        rotor,
+        ..Default::default()
+    }
+}
+
+/// A port's memory.
+struct Bound {
+    words: Vec<u32>,
+    start: usize,
+    rows: usize,
+    row_bytes: usize,
+    stride: usize,
+    turn: usize,
+}
+
+impl Bound {
+    fn new(picture: Picture, size: usize, twist: Twist) -> Self {
+        let (rows, row_bytes) = (picture.rows as usize, picture.len as usize * size);
+        let (start, stride) = (GUARD + twist.gap * size, row_bytes + twist.gap * size);
+        let words = vec![u32::from_ne_bytes([CANARY; 4]); (start + rows * stride + GUARD) / 4];
+        Self { words, start, rows, row_bytes, stride, turn: twist.turn as usize }
+    }
+
+    fn memory(&mut self) -> &mut [u8] {
+        &mut self.words.as_mut_bytes()[self.start..]
+            [..(self.rows - 1) * self.stride + self.row_bytes]
+    }
+
+    fn row(&mut self, row: usize) -> &mut [u8] {
+        let at = self.start + (row + self.turn) % self.rows * self.stride;
+        &mut self.words.as_mut_bytes()[at..][..self.row_bytes]
+    }
+}

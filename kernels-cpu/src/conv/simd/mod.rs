@@ -1,0 +1,76 @@
+//! Convolution on application cores: stage a [`Panel`] of input, then multiply it by each block of
+//! the filter, a tile of pixels and channels at a time.
+#![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod stage;
+mod tile;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use pellet_runtime::kernel::{Call, Fault, Stage, require};
+
+use self::stage::Stager;
+pub use self::stage::convert;
+pub use self::tile::{Batch, Matrix, Products};
+use super::blocked::{Blocked, Layout};
+use super::panel::Panel;
+use super::{ConvParams, Filter};
+use crate::arithmetic::Arithmetic;
+
+pub type Value<L> = <<L as Layout>::Math as Arithmetic>::Value;
+
+/// Also proves that the scratch holds a panel.
+pub fn check<L: Layout, I: Products<L>>(stage: &Stage<'_>) -> Result<(), Fault> {
+    super::check::<Blocked<L>>(stage)?;
+    let panel = Panel::new(stage.params()?, size_of::<Value<L>>(), I::STAGING);
+    require(panel.pixels(stage.scratch_bytes()) > 0)
+}
+
+/// # Safety
+///
+/// The stage has passed [`check`], and the CPU has `I`.
+pub unsafe fn run<L: Layout, I: Products<L>>(
+    call: &Call<'_>,
+    scratch: &mut [u8],
+) -> Result<(), Fault> {
+    let params = call.params::<ConvParams>()?;
+    let filter = Blocked::<L>::open(call, params.filter_shape())?;
+    let output = call.output::<Value<L>>(0)?;
+    let panel = Panel::new(params, size_of::<Value<L>>(), I::STAGING);
+    let (most, line_pitch) = (panel.pixels(scratch.len()), panel.line_pitch(scratch.len()));
+    let padding = if size_of::<Value<L>>() == 1 { params.limits.input_zero_point as u8 } else { 0 };
+    let mut stager = Stager::new(params, call.input::<u8>(0)?, panel, padding, line_pitch);
+    let (width, outputs) = (params.window.x.output as usize, params.out_channels as usize);
+    let (pixel_len, scratch) = (params.groups as usize * outputs, scratch.as_mut_ptr());
+    let source_step = panel.stride.wrapping_mul(panel.column_bytes * I::STAGING.growth());
+
+    I::enter(
+        #[inline(always)]
+        || {
+            let mut batch = Batch::new();
+            for group in 0..params.groups as usize {
+                let matrix =
+                    Matrix::new(&filter, group * outputs, outputs, line_pitch, &params.limits);
+                stager.start(group, scratch);
+                for row in call.range() {
+                    let targets = output.row(row).as_ptr().cast::<Value<L>>().cast_mut();
+                    let mut x = 0;
+                    while x < width {
+                        let count = (width - x).min(most - batch.len());
+                        let source = stager.run(I::STAGING, row, x, count);
+                        let target = targets.add(x * pixel_len + group * outputs);
+                        batch.extend(count, (source, source_step), (target, pixel_len));
+                        x += count;
+                        if batch.len() == most || (x, row + 1) == (width, call.range().end) {
+                            matrix.multiply::<I>(&mut batch);
+                            stager.start(group, scratch);
+                        }
+                    }
+                }
+            }
+        },
+    );
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! Multiplies a batch of pixels by a filter, with a tile of sums in registers.
+
+use core::array::from_fn;
+use core::mem::MaybeUninit;
+
+use super::Value;
+use crate::arithmetic::{Arithmetic, Limits};
+use crate::conv::blocked::{Blocked, CHANNELS, Layout, STEP};
+use crate::conv::panel::{MOST_PIXELS, Staging, TILE_PIXELS};
+use crate::simd::Sums;
+
+/// From one step of a block's weights to the next.
+pub const STEP_PITCH: usize = CHANNELS * STEP;
+
+/// The innermost loop for a layout.
+pub trait Products<L: Layout>: Sums<L::Math> {
+    const STAGING: Staging = Staging::Copy;
+    /// The pixels of its tallest tile: 4 or 8.
+    const PIXELS: usize;
+    /// The vectors of its widest tile: 2 or 3.
+    const VECTORS: usize;
+
+    /// Adds to each sum the products of its pixel's staged input and its vector's weights, over
+    /// `steps` steps.
+    unsafe fn accumulate<const P: usize, const V: usize>(
+        sums: &mut [[Self::Sum; P]; V],
+        inputs: [*const u8; P],
+        weights: [*const u8; V],
+        steps: usize,
+    );
+}
+
+/// Pixels to compute: where each one's window starts, and where its results go.
+pub struct Batch<T> {
+    sources: [MaybeUninit<*const u8>; MOST_PIXELS + TILE_PIXELS],
+    targets: [MaybeUninit<*mut T>; MOST_PIXELS + TILE_PIXELS],
+    len: usize,
+}
+
+impl<T> Batch<T> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { sources: [MaybeUninit::uninit(); _], targets: [MaybeUninit::uninit(); _], len: 0 }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Adds pixels whose sources and targets are each a first one and a step.
+    ///
+    /// # Safety
+    ///
+    /// The batch then has at most [`MOST_PIXELS`].
+    #[inline(always)]
+    pub unsafe fn extend(
+        &mut self,
+        count: usize,
+        (mut source, source_step): (*const u8, usize),
+        (mut target, target_step): (*mut T, usize),
+    ) {
+        for at in self.len..self.len + count {
+            self.sources.get_unchecked_mut(at).write(source);
+            self.targets.get_unchecked_mut(at).write(target);
+            (source, target) = (source.wrapping_add(source_step), target.wrapping_add(target_step));
+        }
+        self.len += count;
+    }
+
+    /// Repeats the last pixel as far as a tile can reach, so that none needs a test for its height.
+    #[inline(always)]
+    unsafe fn seal(&mut self) {
+        let (sources, targets) = (self.sources.as_mut_ptr(), self.targets.as_mut_ptr());
+        for spare in self.len..self.len + MOST_REPEATED {
+            sources.add(spare).write(sources.add(self.len - 1).read());
+            targets.add(spare).write(targets.add(self.len - 1).read());
+        }
+    }
+}
+
+/// A tile is used for as few pixels as leave this many of its rows to repeat the last.
+const MOST_REPEATED: usize = 2;
+
+/// Consecutive output channels of a filter.
+pub struct Matrix<'a, L: Layout> {
+    weights: *const u8,
+    channels: *const <L::Math as Arithmetic>::Channel,
+    outputs: usize,
+    lines: usize,
+    steps: usize,
+    /// From one line of a window to the next, in the panel.
+    line_pitch: usize,
+    limits: &'a Limits,
+}
+
+impl<'a, L: Layout> Matrix<'a, L> {
+    /// # Safety
+    ///
+    /// `first` starts a block, and its group has `outputs` channels from there.
+    #[inline(always)]
+    pub unsafe fn new(
+        filter: &Blocked<'a, L>,
+        first: usize,
+        outputs: usize,
+        line_pitch: usize,
+        limits: &'a Limits,
+    ) -> Self {
+        let (first, lines, steps) =
+            (filter.padded(first), filter.shape.height as usize, filter.steps);
+        let weights = filter.weights.as_ptr().cast::<u8>().add(first * lines * steps * STEP);
+        let channels = filter.channels.as_ptr().add(first);
+        Self { weights, channels, outputs, lines, steps, line_pitch, limits }
+    }
+
+    /// Computes a batch, and empties it.
+    ///
+    /// # Safety
+    ///
+    /// The batch is not empty. Each source has the filter's lines of whole steps, as `I` stages
+    /// them, and each target has room for the channels.
+    #[inline(always)]
+    pub unsafe fn multiply<I: Products<L>>(&self, batch: &mut Batch<Value<L>>) {
+        batch.seal();
+        let mut first = 0;
+        while first < self.outputs {
+            // Two tiles of two vectors load less than one of three and one of one.
+            first += match (self.outputs - first).div_ceil(I::LANES) {
+                1 => self.strip::<I, 1>(batch, first),
+                3 | 5.. if const { I::VECTORS == 3 } => self.strip::<I, 3>(batch, first),
+                _ => self.strip::<I, 2>(batch, first),
+            };
+        }
+        batch.len = 0;
+    }
+
+    /// Computes `V` vectors of channels from `first` for every pixel, and gives their number.
+    #[inline(never)]
+    unsafe fn strip<I: Products<L>, const V: usize>(
+        &self,
+        batch: &Batch<Value<L>>,
+        first: usize,
+    ) -> usize {
+        let block_pitch = self.lines * self.steps * STEP_PITCH;
+        let weights = from_fn(|vector| {
+            let channel = first + vector * I::LANES;
+            self.weights.add(channel / CHANNELS * block_pitch + channel % CHANNELS * STEP)
+        });
+        let last_count = (self.outputs - first - (V - 1) * I::LANES).min(I::LANES);
+        I::enter(
+            #[inline(always)]
+            || {
+                let mut constants = [I::open(self.channels.add(first), self.limits); V];
+                for (vector, each) in constants.iter_mut().enumerate().skip(1) {
+                    *each = I::open(self.channels.add(first + vector * I::LANES), self.limits);
+                }
+                let strip = Strip::<L, I, V> { weights, constants, first, last_count };
+                let mut at = 0;
+                if const { I::PIXELS == 8 } {
+                    while at + 8 - MOST_REPEATED <= batch.len {
+                        at += self.tile::<I, 8, V>(&strip, batch, at);
+                    }
+                }
+                while at + 3 <= batch.len {
+                    at += self.tile::<I, 4, V>(&strip, batch, at);
+                }
+                while at < batch.len {
+                    at += self.tile::<I, 1, V>(&strip, batch, at);
+                }
+            },
+        );
+        V * I::LANES
+    }
+
+    #[inline(always)]
+    unsafe fn tile<I: Products<L>, const P: usize, const V: usize>(
+        &self,
+        strip: &Strip<L, I, V>,
+        batch: &Batch<Value<L>>,
+        at: usize,
+    ) -> usize {
+        let mut sums = [[strip.constants[0].0; P]; V];
+        for vector in 1..V {
+            sums[vector] = [strip.constants[vector].0; P];
+        }
+        let mut inputs = batch.sources.as_ptr().add(at).cast::<[*const u8; P]>().read();
+        let mut weights = strip.weights;
+        core::hint::assert_unchecked(self.lines > 0 && self.steps > 0);
+        for _ in 0..self.lines {
+            I::accumulate(&mut sums, inputs, weights, self.steps);
+            inputs = offset(inputs, self.line_pitch);
+            weights = offset(weights, self.steps * STEP_PITCH);
+        }
+        let targets = batch.targets.as_ptr().add(at).cast::<[*mut Value<L>; P]>().read();
+        each_vector!(vector in V => {
+            let mut to = targets;
+            for target in &mut to {
+                *target = target.add(strip.first + vector * I::LANES);
+            }
+            let count = if vector + 1 == V { strip.last_count } else { I::LANES };
+            I::finish(sums[vector], &strip.constants[vector].1, to, count);
+        });
+        P
+    }
+}
+
+/// A loop over a tile's vectors, unrolled however long its body, so that the sums stay in registers.
+macro_rules! each_vector {
+    ($vector:ident in $count:ident => $body:block) => {
+        each_vector!(@ $vector, $count, $body, 0 1 2)
+    };
+    (@ $vector:ident, $count:ident, $body:block, $($index:literal)*) => {$(
+        if const { $count > $index } {
+            let $vector = core::convert::identity($index);
+            $body
+        }
+    )*};
+}
+use each_vector;
+
+/// What the tiles of some channels share.
+struct Strip<L: Layout, I: Products<L>, const V: usize> {
+    weights: [*const u8; V],
+    constants: [(I::Sum, I::Finish); V],
+    first: usize,
+    /// The channels in the last vector.
+    last_count: usize,
+}
+
+#[inline(always)]
+pub fn offset<const N: usize>(mut pointers: [*const u8; N], bytes: usize) -> [*const u8; N] {
+    for pointer in &mut pointers {
+        *pointer = pointer.wrapping_add(bytes);
+    }
+    pointers
+}

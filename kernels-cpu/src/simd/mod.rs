@@ -1,0 +1,110 @@
+//! The vector instruction sets of application cores.
+//!
+//! Each kernel has one body, generic over the traits here, and an instruction set supplies only the
+//! few operations that they name. A body must be inlined all the way into [`Isa::enter`], where
+//! those operations become instructions.
+#![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod sums;
+pub mod tables;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+#[cfg(target_arch = "aarch64")]
+pub use self::neon::{Neon, dot, dot_lane};
+pub use self::sums::Sums;
+#[cfg(target_arch = "x86_64")]
+pub use self::{avx2::Avx2, avx512::Avx512};
+use crate::arithmetic::Channel;
+
+/// An instruction set.
+///
+/// Every function of this trait, and of those built on it, needs a CPU that has the instructions,
+/// which [`tables`] proves. A pointer must be good for [`LANES`](Self::LANES) elements, or for
+/// `count` where that is given, and needs no alignment beyond its element's.
+pub trait Isa: 'static {
+    /// The 32-bit numbers in a vector. It divides 16.
+    const LANES: usize;
+
+    /// Calls `work` in a function of its own that may use the instructions.
+    unsafe fn enter<R>(work: impl FnOnce() -> R) -> R;
+}
+
+/// Vectors of `i32`, which wrap.
+pub trait Ints: Isa {
+    type Int: Copy;
+    /// A [`Scale`](crate::fixed_point::Scale) for each lane.
+    type Scaler: Copy;
+    /// The same, for results whose zero point is the lowest int8.
+    type Rectifier: Copy;
+
+    unsafe fn splat(value: i32) -> Self::Int;
+    unsafe fn add(a: Self::Int, b: Self::Int) -> Self::Int;
+    unsafe fn sub(a: Self::Int, b: Self::Int) -> Self::Int;
+    unsafe fn min(a: Self::Int, b: Self::Int) -> Self::Int;
+    unsafe fn max(a: Self::Int, b: Self::Int) -> Self::Int;
+    /// Shifts each lane by its own count, which is below 32.
+    unsafe fn shift_left(values: Self::Int, counts: Self::Int) -> Self::Int;
+    unsafe fn load_i8(from: *const i8) -> Self::Int;
+    /// Stores the first `count` lanes, saturated.
+    unsafe fn store_i8(values: Self::Int, to: *mut i8, count: usize);
+    /// The biases, the multipliers and the shifts.
+    unsafe fn load_channels(from: *const Channel) -> [Self::Int; 3];
+
+    unsafe fn scaler(multipliers: Self::Int, shifts: Self::Int) -> Self::Scaler;
+    unsafe fn scale(values: Self::Int, scaler: &Self::Scaler) -> Self::Int;
+    /// `None` unless the shortcut is exact for these shifts.
+    unsafe fn rectifier(multipliers: Self::Int, shifts: Self::Int) -> Option<Self::Rectifier>;
+    /// Scales, subtracts 128 and stores saturated. Every negative value ends as -128, so this need
+    /// not round their halves away from zero.
+    unsafe fn store_rectified(values: Self::Int, by: &Self::Rectifier, to: *mut i8, count: usize);
+}
+
+/// Vectors of `f32`.
+pub trait Floats: Isa {
+    type Float: Copy;
+
+    unsafe fn splat(value: f32) -> Self::Float;
+    unsafe fn load(from: *const f32) -> Self::Float;
+    /// Stores the first `count` lanes.
+    unsafe fn store(values: Self::Float, to: *mut f32, count: usize);
+    unsafe fn add(a: Self::Float, b: Self::Float) -> Self::Float;
+    unsafe fn sub(a: Self::Float, b: Self::Float) -> Self::Float;
+    unsafe fn mul(a: Self::Float, b: Self::Float) -> Self::Float;
+    unsafe fn div(a: Self::Float, b: Self::Float) -> Self::Float;
+    unsafe fn multiply_add(sums: Self::Float, a: Self::Float, b: Self::Float) -> Self::Float;
+    /// `best`, unless `values` is larger. A NaN in `values` is passed over.
+    unsafe fn larger(best: Self::Float, values: Self::Float) -> Self::Float;
+    /// A NaN stays one.
+    unsafe fn clamp(values: Self::Float, bounds: &[Self::Float; 2]) -> Self::Float;
+}
+
+/// Stores the first `count` of the `LANES` elements that `values` consists of.
+#[inline(always)]
+unsafe fn store_first<V, T, const LANES: usize>(values: V, to: *mut T, count: usize) {
+    if count == LANES {
+        return to.cast::<V>().write_unaligned(values);
+    }
+    let (spilled, mut done) = (values, 0);
+    let from = (&raw const spilled).cast::<T>();
+    // Pieces of fixed sizes need no call, which would push the caller's vectors out of registers.
+    for piece in [4, 2, 1] {
+        if piece < LANES && count & piece != 0 {
+            to.add(done).copy_from_nonoverlapping(from.add(done), piece);
+            done += piece;
+        }
+    }
+}
+
+/// Where each vector of `len` elements starts. The last overlaps the one before, so that none is
+/// partial; `len` must be at least `lanes`.
+#[inline(always)]
+pub fn overlapping_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(lanes)).map(move |index| (index * lanes).min(len - lanes))
+}

@@ -1,0 +1,149 @@
+//! The kernel tables of each instruction set. They are private, and [`available`] gives only those
+//! that the CPU has, so safe code can never reach one that it lacks.
+
+use pellet_runtime::format::KernelId;
+use pellet_runtime::kernel::{Check, Kernel, KernelFlags, Run};
+
+use crate::arithmetic::{Arithmetic, Float, Int8};
+use crate::conv::blocked::{self, Layout};
+use crate::conv::simd::Products;
+use crate::depthwise::simd::Columns;
+use crate::pool::portable::Pooled;
+use crate::pool::simd::Pooling;
+use crate::simd::{Floats, Ints, Isa};
+use crate::{PORTABLE, binary, conv, dense, depthwise, id, pool};
+
+type Table = (&'static str, &'static [&'static Kernel]);
+
+const fn kernel(id: KernelId, flags: KernelFlags, check: Check, run: Run) -> Kernel {
+    // SAFETY: each function below pairs a body with the check that it names and with its family's
+    // flags, and `available` tests for the instruction sets.
+    unsafe { Kernel::new(id, flags, check, run) }
+}
+
+const SPLITS: KernelFlags = KernelFlags::SPLITS;
+const ELEMENTWISE: KernelFlags = SPLITS.union(KernelFlags::IN_PLACE);
+
+const fn conv<L: Layout, I: Products<L>>(id: KernelId) -> Kernel {
+    kernel(id, SPLITS, conv::simd::check::<L, I>, conv::simd::run::<L, I>)
+}
+
+const fn dense<L: Layout, I: Products<L>>(id: KernelId) -> Kernel {
+    kernel(id, SPLITS, dense::simd::check::<L, I>, dense::simd::run::<L, I>)
+}
+
+const fn depthwise<M: Arithmetic, Wide: Columns<M>, Large: Columns<M>, Narrow: Columns<M>>(
+    id: KernelId,
+) -> Kernel {
+    let check: Check = |stage| depthwise::check::<depthwise::Plain<M>>(stage);
+    kernel(id, SPLITS, check, depthwise::simd::run::<M, Wide, Large, Narrow>)
+}
+
+const fn add<I: Ints>() -> Kernel {
+    kernel(id::ADD_I8, ELEMENTWISE, binary::check_add, binary::simd::add::<I>)
+}
+
+const fn binary<I: Floats>() -> Kernel {
+    kernel(id::BINARY_F32, ELEMENTWISE, binary::check::<f32>, binary::simd::float::<I>)
+}
+
+const fn pool<T: Pooled, I: Pooling<T>>(id: KernelId) -> Kernel {
+    kernel(id, SPLITS, pool::check_pool::<T>, pool::simd::pool::<T, I>)
+}
+
+const fn mean<T: Pooled, I: Isa>(id: KernelId) -> Kernel {
+    kernel(id, KernelFlags::empty(), pool::check_mean::<T>, pool::simd::mean::<T, I>)
+}
+
+/// These kernels, and then those of a table that they improve on.
+macro_rules! table {
+    ($rest:expr; $($kernel:expr),* $(,)?) => {{
+        const OWN: &[&Kernel] = &[$(&$kernel),*];
+        &join::<{ OWN.len() + $rest.len() }>(OWN, $rest)
+    }};
+}
+
+const fn join<const N: usize>(
+    first: &[&'static Kernel],
+    rest: &[&'static Kernel],
+) -> [&'static Kernel; N] {
+    let (mut joined, mut at) = ([first[0]; N], 0);
+    while at < N {
+        joined[at] = if at < first.len() { first[at] } else { rest[at - first.len()] };
+        at += 1;
+    }
+    joined
+}
+
+/// Every kernel that an instruction set has, given its int8 layout and what its depthwise kernels
+/// use for large filters and few channels.
+macro_rules! full_table {
+    ($isa:ty, $layout:ty, $conv:ident, $dense:ident, $large:ty, $narrow:ty, $narrow_float:ty) => {
+        table![
+            PORTABLE;
+            conv::<$layout, $isa>(id::$conv),
+            depthwise::<Int8, $isa, $isa, $narrow>(id::DEPTHWISE_I8),
+            conv::<blocked::Singles, $isa>(id::CONV_F32_BLOCKED),
+            depthwise::<Float, $isa, $large, $narrow_float>(id::DEPTHWISE_F32),
+            dense::<$layout, $isa>(id::$dense),
+            dense::<blocked::Singles, $isa>(id::DENSE_F32_BLOCKED),
+            add::<$isa>(),
+            binary::<$isa>(),
+            pool::<i8, $isa>(id::POOL_I8),
+            pool::<f32, $isa>(id::POOL_F32),
+            mean::<i8, $isa>(id::MEAN_I8),
+            mean::<f32, $isa>(id::MEAN_F32),
+        ]
+    };
+}
+
+/// The tables that this CPU can run, fastest first.
+#[cfg(target_arch = "x86_64")]
+pub fn available() -> impl Iterator<Item = Table> {
+    use super::{Avx2, Avx512};
+    use crate::conv::blocked::UnsignedQuads;
+    type Wide = Avx512<false>;
+    type Vnni = Avx512<true>;
+
+    const AVX2: &[&Kernel] = full_table! {
+        Avx2, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Avx2, Avx2, Avx2
+    };
+    const AVX512: &[&Kernel] = full_table! {
+        Wide, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Wide, Avx2, Avx2
+    };
+    const VNNI: &[&Kernel] = table![
+        AVX512;
+        conv::<UnsignedQuads, Vnni>(id::CONV_I8_UNSIGNED_QUADS),
+        depthwise::<Int8, Vnni, Vnni, Avx2>(id::DEPTHWISE_I8),
+        dense::<UnsignedQuads, Vnni>(id::DENSE_I8_UNSIGNED_QUADS),
+    ];
+    let tables = [("avx2", AVX2), ("avx512", AVX512), ("avx512-vnni", VNNI)];
+    tables.into_iter().take(super::x86::level()).rev()
+}
+
+/// The table for any AArch64 core.
+#[cfg(target_arch = "aarch64")]
+pub const NEON: &[&Kernel] = {
+    use super::Neon;
+    const PAIRS: &[&Kernel] = full_table! {
+        Neon<2>, blocked::Pairs, CONV_I8_PAIRS, DENSE_I8_PAIRS, Neon<1>, Neon<2>, Neon<1>
+    };
+    table![
+        PAIRS;
+        conv::<blocked::Quads, Neon<2>>(id::CONV_I8_QUADS),
+        dense::<blocked::Quads, Neon<2>>(id::DENSE_I8_QUADS),
+    ]
+};
+
+/// The tables that this CPU can run, fastest first.
+#[cfg(target_arch = "aarch64")]
+pub fn available() -> impl Iterator<Item = Table> {
+    type Dot = super::Neon<2, true>;
+    const DOT: &[&Kernel] = table![
+        NEON;
+        conv::<blocked::Quads, Dot>(id::CONV_I8_QUADS),
+        depthwise::<Int8, Dot, Dot, Dot>(id::DEPTHWISE_I8),
+        dense::<blocked::Quads, Dot>(id::DENSE_I8_QUADS),
+    ];
+    super::neon::has_dot().then_some(("neon-dotprod", DOT)).into_iter().chain([("neon", NEON)])
+}

@@ -1,0 +1,61 @@
+//! What AVX2 and AVX-512 share: finding out which the CPU has, and the shape of requantising.
+
+use core::arch::x86_64::{__cpuid_count, _xgetbv};
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+/// x86 multiplies only the even lanes into 64 bits, so the odd ones take a second turn.
+#[derive(Clone, Copy)]
+pub struct Scaler<V> {
+    pub left: V,
+    pub multipliers: [V; 2],
+    /// Half of what the last shift discards.
+    pub half: V,
+    pub right: V,
+}
+
+/// For a value that is not negative, both roundings and the zero point are one 64-bit addend:
+/// `(1 - 255 * 2^right) * 2^30`. The high half of the sum then lacks `right - 1` of its shift.
+#[derive(Clone, Copy)]
+pub struct Rectifier<V> {
+    pub multipliers: [V; 2],
+    pub addends: [V; 2],
+    pub rest: V,
+}
+
+/// The largest [`Rectifier::rest`] whose addend's first factor fits 32 bits.
+pub const MOST_REST: i32 = 22;
+
+/// A shuffle that copies each odd lane over the even one before it.
+pub const ODD_LANES: i32 = 0b11_11_01_01;
+
+/// How many of AVX2 with FMA, AVX-512 and AVX-512 VNNI, in that order, this CPU and its operating
+/// system support.
+pub fn level() -> usize {
+    // A hypervisor takes microseconds over each question.
+    static KNOWN: AtomicUsize = AtomicUsize::new(usize::MAX);
+    if KNOWN.load(Ordering::Relaxed) == usize::MAX {
+        KNOWN.store(detect(), Ordering::Relaxed);
+    }
+    KNOWN.load(Ordering::Relaxed)
+}
+
+fn detect() -> usize {
+    const FMA_OSXSAVE_AVX_F16C: u32 = 1 << 12 | 1 << 27 | 1 << 28 | 1 << 29;
+    const AVX2: u32 = 1 << 5;
+    const AVX512_F_DQ_BW_VL: u32 = 1 << 16 | 1 << 17 | 1 << 30 | 1 << 31;
+    const AVX512_VNNI: u32 = 1 << 11;
+    const YMM_STATE: u32 = 0x06;
+    const ZMM_STATE: u32 = 0xe0;
+    let has = |word: u32, bits: u32| word & bits == bits;
+    if __cpuid_count(0, 0).eax < 7 || !has(__cpuid_count(1, 0).ecx, FMA_OSXSAVE_AVX_F16C) {
+        return 0;
+    }
+    // SAFETY: OSXSAVE says that the instruction is there.
+    let (saved, extended) = (unsafe { _xgetbv(0) } as u32, __cpuid_count(7, 0));
+    let steps = [
+        has(saved, YMM_STATE) && has(extended.ebx, AVX2),
+        has(saved, ZMM_STATE) && has(extended.ebx, AVX512_F_DQ_BW_VL),
+        has(extended.ecx, AVX512_VNNI),
+    ];
+    steps.into_iter().take_while(|&is_there| is_there).count()
+}
