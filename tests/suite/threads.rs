@@ -1,0 +1,49 @@
+//! The loader's threads, and its hold on a blob's file.
+
+use std::fs;
+
+use pellet_compiler::Options;
+use pellet_loader::{OwnedBlob, Pipeline, Runner};
+use pellet_runtime::SelfTest;
+use pellet_tests::{Trial, cases, digits, scratch};
+
+fn runner(blob: &OwnedBlob, threads: usize) -> Runner {
+    let mut options = pellet_loader::Options::default();
+    options.threads = threads;
+    Runner::new(blob.clone(), &options).unwrap()
+}
+
+fn digits_blob() -> Vec<u8> {
+    pellet_compiler::compile(&digits("digits.tflite"), &Options::default()).unwrap()
+}
+
+#[test]
+fn any_number_of_threads_gives_the_expected_outputs() {
+    cases::each(&cases::corpus(&["mlperf_resnet8_*", "mlperf_vww_*"]), |case| {
+        let blob = OwnedBlob::from_bytes(&cases::compile(case, &Options::default())?)?;
+        [2, 3, 7].into_iter().try_for_each(|threads| {
+            let mut runner = runner(&blob, threads);
+            assert!(runner.device_name().ends_with("threads"), "{runner:?}");
+            Trial::of(case).run(&mut runner)
+        })
+    });
+}
+
+#[test]
+fn a_small_model_starts_no_threads() {
+    let runner = runner(&OwnedBlob::from_bytes(&digits_blob()).unwrap(), 8);
+    assert!(runner.device_name().ends_with(", 1 thread"), "{runner:?}");
+}
+
+#[test]
+fn an_open_blob_survives_its_file_being_replaced() {
+    let folder = scratch();
+    let path = folder.path().join("model.pellet");
+    fs::write(&path, digits_blob()).unwrap();
+    let mut runner = runner(&OwnedBlob::open(&path).unwrap(), 1);
+    pellet_host::write_atomically(&path, b"short").unwrap();
+    assert_eq!(runner.self_test().unwrap(), SelfTest::Passed);
+    assert!(
+        OwnedBlob::open(&path).unwrap_err().to_string().contains("model.pellet: not a Pellet blob")
+    );
+}
