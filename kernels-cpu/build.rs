@@ -1,19 +1,43 @@
-//! Names the targets that have vector kernels for application cores, as `cfg(has_simd)`.
+//! Names the kernels that a target has, as `cfg`s: `has_simd` for application cores with vectors,
+//! `mcu` for microcontrollers, and `dsp` and `helium` for those instructions.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(has_simd)");
-    let setting = |name| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
-    let has = |feature| setting("FEATURE").split(',').any(|each| each == feature);
+    for (name, is_set) in microcontroller().into_iter().chain([("has_simd", has_simd())]) {
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if is_set {
+            println!("cargo::rustc-cfg={name}");
+        }
+    }
+}
+
+fn setting(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+fn has_simd() -> bool {
+    let has = |feature| setting("CARGO_CFG_TARGET_FEATURE").split(',').any(|each| each == feature);
     // A soft-float target lacks these, and may not touch the vector registers.
-    let has_simd = match setting("ARCH").as_str() {
+    match setting("CARGO_CFG_TARGET_ARCH").as_str() {
         "x86_64" => has("sse2"),
         "aarch64" => has("neon"),
         _ => false,
-    };
-    if has_simd {
-        println!("cargo::rustc-cfg=has_simd");
     }
+}
+
+/// Stable Rust shows neither the DSP instructions nor Helium as target features, so this reads the
+/// target's name, `-Ctarget-cpu` and `-Ctarget-feature`.
+fn microcontroller() -> [(&'static str, bool); 3] {
+    let (target, flags) = (setting("TARGET"), setting("CARGO_ENCODED_RUSTFLAGS"));
+    let is = |names: &[&str]| names.iter().any(|name| target.starts_with(name));
+    let asks = |names: &[&str]| flags.split(['\x1f', '=', ',']).any(|word| names.contains(&word));
+
+    let asks_helium = asks(&["cortex-m52", "cortex-m55", "cortex-m85", "+mve", "+mve.fp"]);
+    let asks_dsp = asks_helium || asks(&["cortex-m33", "cortex-m35p", "+dsp"]);
+    let dsp = (is(&["thumbv7em"]) || is(&["thumbv8m.main"]) && asks_dsp) && !asks(&["-dsp"]);
+    let helium = dsp && is(&["thumbv8m.main"]) && asks_helium && !asks(&["-mve"]);
+    let mcu = is(&["thumbv6m", "thumbv7m", "thumbv7em", "thumbv8m", "riscv32"]);
+    [("mcu", mcu), ("dsp", dsp), ("helium", helium)]
 }

@@ -79,7 +79,15 @@ ids! {
     CONV_F32_BLOCKED = 202,
     DENSE_F32_BLOCKED = 203,
 
-    // Layouts for microcontrollers, from 300.
+    // Layouts for microcontrollers, from 300. The numbers are a block's channels, and the weights
+    // that each channel has side by side.
+    CONV_I8_2X4 = 300,
+    CONV_I8_4X4 = 301,
+    CONV_I8_4X16 = 302,
+    DENSE_I8_4X4 = 303,
+    DENSE_I8_4X16 = 304,
+    DEPTHWISE_I8_4X2 = 305,
+    DEPTHWISE_I8_8X1 = 306,
 
     // Layouts for NEON, from 400.
     CONV_I8_QUADS = 400,

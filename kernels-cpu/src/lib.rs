@@ -26,6 +26,7 @@ pub mod depthwise;
 pub mod fixed_point;
 pub mod index;
 pub mod matmul;
+pub mod mcu;
 pub mod nest;
 pub mod pool;
 pub mod reduce;

@@ -18,6 +18,13 @@ pub const PORTABLE: &[&Kernel] = &[
     &softmax::SOFTMAX_I8,
     &copy::COPY,
     &copy::TURN_RING,
+    &conv::mcu::CONV_I8_2X4,
+    &conv::mcu::CONV_I8_4X4,
+    &conv::mcu::CONV_I8_4X16,
+    &dense::mcu::DENSE_I8_4X4,
+    &dense::mcu::DENSE_I8_4X16,
+    &depthwise::mcu::DEPTHWISE_I8_4X2,
+    &depthwise::mcu::DEPTHWISE_I8_8X1,
     &conv::CONV_F32,
     &depthwise::DEPTHWISE_F32,
     &dense::DENSE_F32,
@@ -59,7 +66,10 @@ pub const PORTABLE: &[&Kernel] = &[
 
 /// A kernel for every ID: the fastest that need no detection at run time. Firmware, in Rust or C,
 /// picks its kernels from this while it is compiled.
-pub const BUILT_IN: &[&Kernel] = PORTABLE;
+pub const BUILT_IN: &[&Kernel] = cfg_select! {
+    mcu => crate::mcu::table::KERNELS,
+    _ => PORTABLE,
+};
 
 /// A kernel for every ID: the fastest that this CPU can run.
 pub fn best() -> &'static [&'static Kernel] {
@@ -71,5 +81,7 @@ pub fn tables() -> impl Iterator<Item = (&'static str, &'static [&'static Kernel
     let tables = [("portable", PORTABLE)].into_iter();
     #[cfg(has_simd)]
     let tables = crate::simd::tables::available().chain(tables);
+    #[cfg(mcu)]
+    let tables = [("microcontroller", BUILT_IN)].into_iter().chain(tables);
     tables
 }

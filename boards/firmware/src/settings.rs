@@ -1,7 +1,7 @@
 //! What `pellet firmware` chooses for one build.
 
 use pellet_agent::mlperf::Benchmark;
-use pellet_kernels_cpu::PORTABLE as KERNELS;
+use pellet_kernels_cpu::BUILT_IN as KERNELS;
 use pellet_runtime::kernel::Kernel;
 use pellet_update::signature::PublicKey;
 

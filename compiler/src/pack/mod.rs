@@ -3,6 +3,7 @@
 //! A target's module takes the layers that it has a layout for, and leaves the rest to [`plain`].
 
 mod blocked;
+mod mcu;
 mod plain;
 #[cfg(test)]
 mod sweep;
@@ -77,5 +78,6 @@ impl Layer {
 }
 
 pub fn pack(layer: &Layer, target: Target) -> Packed {
-    blocked::pack(layer, target).unwrap_or_else(|| plain::pack(layer))
+    let tuned = blocked::pack(layer, target).or_else(|| mcu::pack(layer, target));
+    tuned.unwrap_or_else(|| plain::pack(layer))
 }

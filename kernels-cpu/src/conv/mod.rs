@@ -4,6 +4,7 @@
 //! output row, and reads only the input rows under its window.
 
 pub mod blocked;
+pub mod mcu;
 pub mod panel;
 pub mod portable;
 #[cfg(has_simd)]

@@ -3,6 +3,7 @@
 //! Input 0 and output 0 are one row each, and the inputs after the first are a
 //! [`Filter`] with one tap. A unit is `unit_channels` outputs.
 
+pub mod mcu;
 pub mod portable;
 #[cfg(has_simd)]
 pub(crate) mod simd;

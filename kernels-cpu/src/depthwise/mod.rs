@@ -3,6 +3,7 @@
 //! The parameters, operands and units are those of [`conv`](crate::conv), with one input channel in
 //! each group. `out_channels` is the depth multiplier.
 
+pub mod mcu;
 pub mod portable;
 #[cfg(has_simd)]
 pub(crate) mod simd;

@@ -1,0 +1,160 @@
+//! The int8 layouts for microcontrollers.
+
+use pellet_kernels_cpu::arithmetic::Channel;
+use pellet_kernels_cpu::conv::ConvParams;
+use pellet_kernels_cpu::conv::mcu::{Patched, Scratch};
+use pellet_kernels_cpu::fixed_point::Scale;
+use pellet_kernels_cpu::mcu::layout::{DepthwiseEights, DepthwiseFours, Fours, Layout, Pairs};
+use pellet_kernels_cpu::{dense, depthwise, id};
+use pellet_runtime::format::KernelId;
+use zerocopy::IntoBytes;
+
+use super::{Family, Layer, Packed, Units, Weights};
+use crate::Target;
+use crate::graph::Data;
+
+/// Scratch that a layer may spend on speed. It is two widened patches of 3 x 3 x 64, and their rows.
+const MOST_SCRATCH: usize = 2320;
+
+/// Helium multiplies one patch at a time, so gathering more saves only calls.
+const HELIUM_SCRATCH: usize = 256;
+
+/// One output channel.
+#[derive(Clone, Copy)]
+struct Lane<'a> {
+    /// Empty if they are all 0.
+    weights: &'a [i8],
+    channel: Channel,
+}
+
+struct Int8Layer<'a> {
+    layer: &'a Layer,
+    params: &'a ConvParams,
+    lanes: Vec<Lane<'a>>,
+}
+
+/// Packs an int8 layer for a microcontroller, and leaves any other.
+pub fn pack(layer: &Layer, target: Target) -> Option<Packed> {
+    let Weights::Int8 { values, channels } = &layer.weights else { return None };
+    let params = &layer.params;
+    if !target.is_microcontroller() || params.depth() >= 1 << 24 {
+        return None;
+    }
+    let lanes =
+        values.chunks(params.depth()).zip(channels).map(Lane::new).collect::<Option<_>>()?;
+    let (int8, is_helium) = (Int8Layer { layer, params, lanes }, target == Target::CortexM55);
+    let is_depthwise = |lanes| params.out_channels == 1 && params.groups >= lanes;
+    Some(match layer.family() {
+        Family::Dense if is_helium => int8.dense::<16>(id::DENSE_I8_4X16),
+        Family::Dense => int8.dense::<4>(id::DENSE_I8_4X4),
+        Family::Depthwise if is_helium && is_depthwise(8) => {
+            int8.depthwise::<DepthwiseEights>(id::DEPTHWISE_I8_8X1)
+        }
+        Family::Depthwise if is_depthwise(4) => {
+            int8.depthwise::<DepthwiseFours>(id::DEPTHWISE_I8_4X2)
+        }
+        _ if is_helium => int8.conv::<Fours<16>>(id::CONV_I8_4X16, 8, HELIUM_SCRATCH),
+        _ if target == Target::CortexM4 && int8.suits_pairs() => {
+            int8.conv::<Pairs>(id::CONV_I8_2X4, 3, MOST_SCRATCH)
+        }
+        _ => {
+            let patches = if target == Target::Riscv32 { 3 } else { 1 };
+            int8.conv::<Fours<4>>(id::CONV_I8_4X4, patches, MOST_SCRATCH)
+        }
+    })
+}
+
+impl<'a> Lane<'a> {
+    /// A channel whose result is always its zero point.
+    const ZERO: Self = Self {
+        weights: &[],
+        channel: Channel { bias: 0, scale: Scale { multiplier: 1 << 30, shift: 0 } },
+    };
+
+    /// A channel, if its scale can be folded.
+    fn new((weights, &channel): (&'a [i8], &Channel)) -> Option<Self> {
+        match channel.scale {
+            Scale { multiplier: 0, .. } => Some(Self::ZERO),
+            Scale { multiplier: 0x4000_0000.., shift: -31..=31 } => Some(Self { weights, channel }),
+            _ => None,
+        }
+    }
+
+    /// Whether no input takes the sum of its products past 24 bits.
+    fn has_short_sums(&self) -> bool {
+        let magnitude: u64 =
+            self.weights.iter().map(|weight| u64::from(weight.unsigned_abs())).sum();
+        magnitude * 128 < 1 << 23
+    }
+}
+
+impl Int8Layer<'_> {
+    fn suits_pairs(&self) -> bool {
+        let Scratch { fixed, each } = Pairs::scratch(self.params);
+        let pairs = self.groups().flat_map(|group| group.chunks_exact(2));
+        let mixes = |pair: &[Lane<'_>]| {
+            let mut weights = pair[0].weights.iter().zip(pair[1].weights);
+            pair[1].has_short_sums() && weights.all(|(&even, &odd)| even >= 0 || odd != i8::MIN)
+        };
+        fixed + each <= MOST_SCRATCH
+            && self.lanes.iter().all(|lane| lane.channel.scale.shift <= 0)
+            && pairs.into_iter().all(mixes)
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &[Lane<'_>]> {
+        self.lanes.chunks(self.params.out_channels as usize)
+    }
+
+    fn conv<L: Patched>(&self, kernel: KernelId, most_patches: usize, budget: usize) -> Packed {
+        let Scratch { fixed, each } = L::scratch(self.params);
+        let room = budget.saturating_sub(fixed).checked_div(each).unwrap_or(0);
+        let patches = room.min(most_patches).min(self.params.window.x.output as usize).max(1);
+        let blocks = self.groups().flat_map(|group| group.chunks(L::LANES));
+        self.packed::<L>(kernel, blocks, fixed + patches * each)
+    }
+
+    fn depthwise<L: Layout>(&self, kernel: KernelId) -> Packed {
+        let last = self.lanes.len() - L::LANES;
+        let firsts = (0..self.lanes.len()).step_by(L::LANES);
+        let blocks = firsts.map(|first| &self.lanes[first.min(last)..][..L::LANES]);
+        self.packed::<L>(kernel, blocks, depthwise::mcu::scratch_bytes(self.params))
+    }
+
+    fn dense<const DEPTH: usize>(&self, kernel: KernelId) -> Packed {
+        let (params, units) = self.layer.as_dense(dense::mcu::UNIT_CHANNELS);
+        let scratch_bytes = dense::mcu::scratch_bytes::<DEPTH>(&params);
+        let blocks = self.lanes.chunks(Fours::<DEPTH>::LANES);
+        let packed = self.packed::<Fours<DEPTH>>(kernel, blocks, scratch_bytes);
+        Packed { params: params.as_bytes().to_vec(), units, ..packed }
+    }
+
+    fn packed<'b, L: Layout>(
+        &self,
+        kernel: KernelId,
+        blocks: impl Iterator<Item = &'b [Lane<'b>]>,
+        scratch_bytes: usize,
+    ) -> Packed {
+        let words: Vec<_> =
+            blocks.flat_map(|lanes| block::<L>(lanes, self.params.depth())).collect();
+        let (params, constants) = (self.params.as_bytes().to_vec(), vec![Data::of(&words[..])]);
+        Packed { kernel, params, constants, units: Units::Rows, scratch_bytes }
+    }
+}
+
+fn block<L: Layout>(lanes: &[Lane<'_>], depth: usize) -> Vec<u32> {
+    let mut words = vec![0; L::block_words(depth)];
+    for lane in 0..L::LANES {
+        let Lane { weights, channel } = *lanes.get(lane).unwrap_or(&Lane::ZERO);
+        let ((bias, scale), folded) =
+            (L::constant_places(lane, depth), L::FOLDING.fold(channel.scale));
+        words[bias] = channel.bias as u32;
+        words[scale..][..2].copy_from_slice(&[folded.multiplier, folded.shifts]);
+        let bytes = words[L::LEADING..].as_mut_bytes();
+        for index in 0..depth {
+            let (place, weight) = (L::place(lane, index, depth), weights.get(index).unwrap_or(&0));
+            let borrow = if L::BORROWS && lane % 2 == 1 { bytes[place - 1] >> 7 } else { 0 };
+            bytes[place] = (*weight as u8).wrapping_sub(borrow);
+        }
+    }
+    words
+}

@@ -1,0 +1,31 @@
+//! Depthwise convolution with Helium: eight channels, a tap at a time.
+
+use super::check;
+use super::tuned::{Job, Multiplier, run};
+use crate::mcu::layout::DepthwiseEights;
+use crate::mcu::{Helium, assemble, tuned};
+
+assemble!("helium.s", "helium.s");
+
+unsafe extern "C" {
+    fn pellet_helium_depthwise_any(job: &Job);
+    fn pellet_helium_depthwise_nine(job: &Job);
+}
+
+impl Multiplier for Helium {
+    type Layout = DepthwiseEights;
+    const CLAMPS: bool = true;
+
+    #[inline(always)]
+    unsafe fn multiply(job: &Job) {
+        let routine = if job.tap_count == 9 {
+            pellet_helium_depthwise_nine
+        } else {
+            pellet_helium_depthwise_any
+        };
+        // SAFETY: the caller's promise.
+        unsafe { routine(job) }
+    }
+}
+
+tuned!(DEPTHWISE_I8_8X1, SPLITS, check::<DepthwiseEights>, run::<Helium>);

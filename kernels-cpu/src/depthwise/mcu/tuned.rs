@@ -1,0 +1,145 @@
+//! Walks a depthwise convolution's rows and edges, for every core.
+
+use core::ptr::{null, null_mut};
+
+use pellet_runtime::kernel::{Call, Fault};
+
+use crate::conv::ConvParams;
+use crate::mcu::layout::Layout;
+use crate::mcu::{activate, first_block, first_tap, row_start, whole_below};
+use crate::window::Axis;
+
+/// Whole blocks of channels to compute, for pixels that share a table of taps. No count is 0.
+/// Assembly reads the fields in this order.
+#[repr(C)]
+pub struct Job {
+    pub taps: *const *const i8,
+    pub tap_count: usize,
+    pub results: *mut i8,
+    pub channels: usize,
+    pub blocks: *const u32,
+    pub zero_point: i32,
+    /// What is added to each tap's address, for the first channel of the first pixel.
+    pub offset: usize,
+    pub pixels: usize,
+    pub offset_step: usize,
+    pub result_step: usize,
+    pub min: i32,
+    pub max: i32,
+}
+
+/// A core's inner loop.
+pub trait Multiplier {
+    type Layout: Layout;
+    /// Whether results are clamped to the job's range, and not only saturated.
+    const CLAMPS: bool = false;
+
+    /// # Safety
+    ///
+    /// The job's addresses are good for its counts.
+    unsafe fn multiply(job: &Job);
+}
+
+/// # Safety
+///
+/// The stage has passed [`check`](super::check) for `M`'s layout.
+pub unsafe fn run<M: Multiplier>(call: &Call<'_>, scratch: &mut [u8]) -> Result<(), Fault> {
+    let params = call.params::<ConvParams>()?;
+    let (input, output, blocks) = (call.input::<i8>(0)?, call.output(0)?, first_block(call)?);
+    let (window, channels) = (&params.window, params.groups as usize);
+    let mut job = job(params, scratch.as_mut_ptr().cast());
+    // SAFETY: scratch is aligned, and the check proved that it has room for these three.
+    let (lines, padding) = unsafe {
+        let lines = job.taps.add(job.tap_count).cast_mut();
+        let padding = lines.add(window.y.taps as usize).cast::<i8>();
+        padding.write_bytes(params.limits.input_zero_point as u8, channels);
+        (core::slice::from_raw_parts_mut(lines, window.y.taps as usize), padding.cast_const())
+    };
+    for row in call.range() {
+        let ((top, y), mut whole_below) = (window.locate(row), whole_below(&window.x));
+        for (tap, line) in lines.iter_mut().enumerate() {
+            let source = window.y.source(y, tap);
+            *line = source.map_or(null(), |source| input.row(top + source).as_ptr().cast());
+            whole_below = if source.is_some() { whole_below } else { 0 };
+        }
+        let (results, mut x) = (row_start(&output, row), 0);
+        while x < window.x.output as usize {
+            // Windows with no padding share a table, and move along the row by an offset.
+            let first = first_tap(&window.x, x);
+            let whole = whole_below.saturating_sub(first).div_ceil(window.x.stride.max(1) as usize);
+            job.pixels = whole.min(window.x.output as usize - x).max(1);
+            // SAFETY: the table has a place for each tap. Each is then the padding or a pixel of
+            // the row, at every offset that these pixels reach.
+            unsafe {
+                list_taps(&job, lines, &window.x, first, padding);
+                multiply_pixels::<M>(&mut job, blocks, results.add(x * channels));
+            }
+            x += job.pixels;
+        }
+        if !M::CLAMPS {
+            activate(output.row(row), &params.limits);
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn job(params: &ConvParams, taps: *mut *const i8) -> Job {
+    Job {
+        taps,
+        tap_count: params.depth(),
+        results: null_mut(),
+        channels: 0,
+        blocks: null(),
+        zero_point: params.limits.output_zero_point,
+        offset: 0,
+        pixels: 0,
+        offset_step: params.groups.wrapping_mul(params.window.x.stride) as usize,
+        result_step: params.groups as usize,
+        min: params.limits.min,
+        max: params.limits.max,
+    }
+}
+
+/// Fills the job's table for the window whose first tap is at `first`. A null line is padding.
+///
+/// # Safety
+///
+/// The table has a place for each tap of each line.
+#[inline(always)]
+unsafe fn list_taps(job: &Job, lines: &[*const i8], axis: &Axis, first: usize, padding: *const i8) {
+    let (width, mut source) = (axis.taps as usize, first);
+    for column in 0..width {
+        let mut place = job.taps.cast_mut().wrapping_add(column);
+        let offset = source.wrapping_mul(job.result_step);
+        for line in lines {
+            let is_inside = source < axis.input as usize && !line.is_null();
+            // SAFETY: the caller's promise.
+            unsafe { place.write(if is_inside { line.wrapping_add(offset) } else { padding }) };
+            place = place.wrapping_add(width);
+        }
+        source = source.wrapping_add(axis.dilation as usize);
+    }
+}
+
+/// Computes the whole blocks, and then any last one, which is moved back to end at the last channel.
+///
+/// # Safety
+///
+/// The job's table is good for its pixels, and `results` for as many.
+#[inline(always)]
+unsafe fn multiply_pixels<M: Multiplier>(job: &mut Job, blocks: *const u32, results: *mut i8) {
+    let (channels, lanes) = (job.result_step, M::Layout::LANES);
+    (job.offset, job.channels) = (0, channels - channels % lanes);
+    (job.blocks, job.results) = (blocks, results);
+    // SAFETY: the check proved that there are at least `lanes` channels, and a block for each part.
+    unsafe {
+        M::multiply(job);
+        if job.channels != channels {
+            job.blocks = blocks.add(channels / lanes * M::Layout::block_words(job.tap_count));
+            (job.offset, job.channels) = (channels - lanes, lanes);
+            job.results = results.add(job.offset);
+            M::multiply(job);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+@ Macros for the DSP instructions.
+
+.cpu cortex-m4
+
+.ifndef pellet_dsp_macros
+.set pellet_dsp_macros, 1
+
+@ Scales a sum, adds a zero point and saturates. The scale is folded for words.
+@
+@ Taking 1 from a negative number makes its halves round away from zero, and the shift leaves the
+@ bit to round by in the carry. A shift of 0 keeps the carry of the ADDS, which gives the 1 back.
+.macro dsp_finish sum, multiplier, shifts, zero_point
+    smmlar  \sum, \sum, \multiplier, \sum
+    adds    \sum, \sum, \sum, asr #31
+    asrs    \sum, \sum, \shifts
+    adc     \sum, \sum, \zero_point
+    ssat    \sum, #8, \sum
+.endm
+
+@ Finishes the sums in r4 to r7, with the scales at r1 and the zero point in r12. Uses r8 to r11
+@ and lr. The rare shifts to the left are done by a `dsp_shift_four_left`, which must follow.
+.macro dsp_finish_four
+    ldm     r1!, {r8-r11}
+    orrs    lr, r9, r11
+    bmi     80f
+81: dsp_finish r4, r8, r9, r12
+    dsp_finish r5, r10, r11, r12
+    ldm     r1!, {r8-r11}
+    orrs    lr, r9, r11
+    bmi     82f
+83: dsp_finish r6, r8, r9, r12
+    dsp_finish r7, r10, r11, r12
+.endm
+
+.macro dsp_shift_left sum, shifts
+    lsr     lr, \shifts, #8
+    lsl     \sum, \sum, lr
+.endm
+
+.macro dsp_shift_four_left
+80: dsp_shift_left r4, r9
+    dsp_shift_left r5, r11
+    b       81b
+82: dsp_shift_left r6, r9
+    dsp_shift_left r7, r11
+    b       83b
+.endm
+
+@ Plans `steps` steps of a loop from `start` to `end` that is unrolled four times, and that ends in
+@ a SUBS and a BPL at `end`. Gives the place to enter it, and leaves its counter in `steps`.
+.macro dsp_plan_loop steps, entry, spare, start, end
+    and     \spare, \steps, #3
+    movw    \entry, #:lower16:((\end - \start) / 4)
+    mul     \spare, \spare, \entry
+    adr.w   \entry, \end
+    sub     \entry, \entry, \spare
+    orr     \entry, \entry, #1
+    lsr     \steps, \steps, #2
+.endm
+
+.endif

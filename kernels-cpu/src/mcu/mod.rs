@@ -1,0 +1,16 @@
+//! What the int8 kernels for microcontrollers share: their weight layouts, and the cores.
+//!
+//! A family's `mcu` module walks rows, rings and padding in Rust, once for all cores, and hands each
+//! core's inner loop a job of plain addresses. The build script chooses the cores.
+
+pub mod layout;
+#[cfg(mcu)]
+pub(crate) mod table;
+#[cfg(mcu)]
+mod tuned;
+
+#[cfg(mcu)]
+pub(crate) use tuned::*;
+
+/// The size of an address in scratch memory, on every core that these kernels are built for.
+pub(crate) const ADDRESS_BYTES: usize = 4;

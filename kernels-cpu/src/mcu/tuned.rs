@@ -1,0 +1,132 @@
+//! The cores, and the pieces of every tuned kernel.
+
+use core::cell::Cell;
+
+use pellet_runtime::kernel::{Call, Fault, Rows};
+
+use crate::arithmetic::Limits;
+use crate::window::Axis;
+
+const _: () = assert!(size_of::<*const i8>() == super::ADDRESS_BYTES);
+
+/// Cortex-M4, M7 and M33: two 16-bit multiply-adds an instruction, and unaligned words.
+#[cfg(dsp)]
+pub struct Dsp;
+
+/// Cortex-M55 and M85: vectors of 16 bytes.
+#[cfg(helium)]
+pub struct Helium;
+
+/// Cortex-M0 and M3, and RV32IM: one product at a time.
+#[cfg(not(dsp))]
+pub struct Scalar;
+
+/// The core that runs the layouts made of words.
+#[cfg(dsp)]
+pub type Words = Dsp;
+#[cfg(not(dsp))]
+pub type Words = Scalar;
+
+/// Declares the static for a tuned kernel, named as its ID is.
+macro_rules! tuned {
+    ($name:ident, $($flag:ident)|*, $check:expr, $run:expr) => {
+        pub static $name: pellet_runtime::kernel::Kernel = {
+            use pellet_runtime::kernel::{Kernel, KernelFlags};
+            let flags = KernelFlags::empty()$(.union(KernelFlags::$flag))*;
+            // SAFETY: each `run` names the check that it needs, and touches what the portable
+            // kernel does. The build script has seen that the core has its instructions.
+            unsafe { Kernel::new(crate::id::$name, flags, |stage| $check(stage), $run) }
+        };
+    };
+}
+pub(crate) use tuned;
+
+/// Assembles a file of functions, after its instruction set's macros.
+#[cfg(dsp)]
+macro_rules! assemble {
+    ($macros:literal, $functions:literal) => {
+        core::arch::global_asm!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/thumb.s")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/", $macros)),
+            include_str!($functions),
+            options(raw)
+        );
+    };
+}
+#[cfg(dsp)]
+pub(crate) use assemble;
+
+/// The first block of a stage's filter.
+#[inline(always)]
+pub fn first_block(call: &Call<'_>) -> Result<*const u32, Fault> {
+    call.constant::<u32>(1).map(<[u32]>::as_ptr)
+}
+
+/// The start of an output row.
+#[inline(always)]
+pub fn row_start(output: &Rows<'_, Cell<i8>>, row: usize) -> *mut i8 {
+    output.row(row).as_ptr().cast::<i8>().cast_mut()
+}
+
+/// A window whose first tap is below this has no tap in the padding.
+#[inline(always)]
+pub fn whole_below(axis: &Axis) -> usize {
+    axis.input.saturating_sub((axis.taps - 1) * axis.dilation) as usize
+}
+
+/// The input position of a window's first tap. In the padding before the input, it wraps.
+#[inline(always)]
+pub fn first_tap(axis: &Axis, position: usize) -> usize {
+    (position * axis.stride as usize).wrapping_sub(axis.pad as usize)
+}
+
+/// Applies an activation to results that are only saturated. Quantisers nearly always give the
+/// whole int8 range to what an activation lets through, so this seldom has work.
+#[inline(always)]
+pub fn activate(cells: &[Cell<i8>], limits: &Limits) {
+    if limits.min > i8::MIN.into() || limits.max < i8::MAX.into() {
+        clamp(cells, limits.min as i8, limits.max as i8);
+    }
+}
+
+#[inline(never)]
+fn clamp(cells: &[Cell<i8>], min: i8, max: i8) {
+    cells.iter().for_each(|cell| cell.set(cell.get().max(min).min(max)));
+}
+
+#[cfg(not(dsp))]
+impl super::layout::Folded {
+    /// Turns a sum into a saturated result, with a scale that is folded for words.
+    #[inline(always)]
+    pub(crate) fn finish(self, sum: i32, zero_point: i32) -> i8 {
+        let (value, right) = (sum.wrapping_shl(self.shifts >> 8), self.shifts & 31);
+        let mut result = rounded_high_word(value, self.multiplier);
+        if right != 0 {
+            // Taking 1 from a negative number makes its halves round away from zero.
+            result = (result.wrapping_add(result >> 31) >> (right - 1)).wrapping_add(1) >> 1;
+        }
+        let result = result.wrapping_add(zero_point);
+        if i32::from(result as i8) == result {
+            result as i8
+        } else {
+            (result >> 31) as i8 ^ i8::MAX
+        }
+    }
+}
+
+/// `value * multiplier / 2^32`, with halves rounded up.
+#[cfg(not(dsp))]
+#[inline(always)]
+fn rounded_high_word(value: i32, multiplier: u32) -> i32 {
+    if cfg!(target_arch = "arm") {
+        // The M0 multiplies only into 32 bits, and its library routine is twice as long as this.
+        let (value_high, value_low) = (value >> 16, value as u32 & 0xffff);
+        let (high, low) = (multiplier >> 16, multiplier & 0xffff);
+        let upper = value_low * high + ((value_low * low) >> 16);
+        let middle = value_high * low as i32 + (upper & 0xffff) as i32;
+        let carries = (((middle >> 15) + 1) >> 1) + (upper >> 16) as i32;
+        return (value_high * high as i32).wrapping_add(carries);
+    }
+    let product = i64::from(value) * i64::from(multiplier);
+    ((product >> 32) as i32).wrapping_add((product as u32 >> 31) as i32)
+}
