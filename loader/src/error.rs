@@ -46,6 +46,9 @@ pub enum Error {
     /// None of the places tried has a driver that will do.
     #[error("no {what} was found; {remedy}. These places were tried:{tried}")]
     NoDriver { what: &'static str, remedy: &'static str, tried: Report },
+    /// An NPU, its driver or its compiler refused.
+    #[error(transparent)]
+    Npu(#[from] crate::npu::Error),
     /// This build cannot drive the kind of device that the blob was compiled for.
     #[error(
         "the blob was compiled for {}, which this build cannot drive; compile it for the CPU",

@@ -14,9 +14,10 @@
 
 mod cpu;
 mod device;
-#[allow(dead_code, unused_imports, reason = "each back end uses a part of the search")]
+mod device_memory;
 pub mod drivers;
 mod error;
+pub mod npu;
 mod owned_blob;
 mod pages;
 mod profile;
@@ -24,6 +25,7 @@ mod runner;
 
 pub use cpu::Pool;
 pub use device::Device;
+pub use device_memory::DeviceMemory;
 pub use error::Error;
 pub use owned_blob::{OwnedBlob, weights_file_name};
 pub use pellet_runtime::Pipeline;

@@ -85,6 +85,17 @@ impl Profile {
         format!("{{\"traceEvents\":[\n{}\n]}}\n", events.join(",\n"))
     }
 
+    /// The index of a stage that the blob does not list, which is added if it is new.
+    pub(crate) fn stage_named(&mut self, operator: &str, tensor: &str, bytes: u64) -> usize {
+        let known =
+            self.stages.iter().position(|it| it.operator == operator && it.tensor == tensor);
+        known.unwrap_or_else(|| {
+            let (operator, tensor, time) = (operator.into(), tensor.into(), Duration::ZERO);
+            self.stages.push(StageProfile { operator, tensor, bytes, multiply_adds: 0, time });
+            self.stages.len() - 1
+        })
+    }
+
     /// Adds one turn of a stage.
     pub(crate) fn record(&mut self, stage: usize, start: Instant, time: Duration) {
         let Some(totals) = self.stages.get_mut(stage) else { return };

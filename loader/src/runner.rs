@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use pellet_runtime::format::Backend;
 use pellet_runtime::{Blob, Descriptor, Pipeline, Progress};
 
 use crate::cpu::Cpu;
-use crate::{Device, Error, OwnedBlob, Profile};
+use crate::npu::Npu;
+use crate::{Device, DeviceMemory, Error, OwnedBlob, Profile, pages};
 
 /// How a blob is to be run.
 #[derive(Clone, Debug)]
@@ -20,11 +22,18 @@ pub struct Options {
     pub threads: usize,
     /// The GPU or NPU driver's library or bundle. By default it is searched for.
     pub driver: Option<PathBuf>,
+    /// How long to wait for an NPU to finish one run. The default is 10 seconds.
+    pub time_limit: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { device: Device::default(), threads: 1, driver: None }
+        Self {
+            device: Device::default(),
+            threads: 1,
+            driver: None,
+            time_limit: Duration::from_secs(10),
+        }
     }
 }
 
@@ -36,6 +45,11 @@ pub(crate) trait Engine: Pipeline<Error = Error> + Send {
     /// What loading did that a person should hear of.
     fn notices(&self) -> &[String] {
         &[]
+    }
+
+    /// See [`Runner::allocate`].
+    fn allocate(&self, bytes: usize) -> Result<DeviceMemory, Error> {
+        pages::zeroed(bytes).map(DeviceMemory::new)
     }
 
     /// See [`Runner::step`].
@@ -67,6 +81,7 @@ impl Runner {
         options.device.admit(backend)?;
         match backend {
             Backend::CPU => Ok(Self(Box::new(Cpu::new(blob, options)?))),
+            Backend::LEVEL_ZERO => Ok(Self(Box::new(Npu::new(blob, options)?))),
             other => Err(Error::NoBackend(other)),
         }
     }
@@ -80,6 +95,12 @@ impl Runner {
     /// devices than the CPU finish in one step.
     pub fn step(&mut self, chain: &mut [Descriptor<'_>], budget: u32) -> Result<Progress, Error> {
         self.0.step(chain, budget)
+    }
+
+    /// Memory for this runner's descriptor chains. An NPU uses it with no copy, at any multiple of 64
+    /// bytes from its start.
+    pub fn allocate(&self, bytes: usize) -> Result<DeviceMemory, Error> {
+        self.0.allocate(bytes)
     }
 
     /// What loading did that a person should hear of, such as compiling a stale payload again.

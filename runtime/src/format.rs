@@ -72,6 +72,10 @@ codes! {
         LABELS = 12,
         /// [`Buffer`]s.
         BUFFERS = 13,
+        /// Where the parts of an NPU's payload lie.
+        NPU_PLAN = 32,
+        /// Graphs from Intel's compiler, and what they were compiled from.
+        NPU_PAYLOAD = 33,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where a blob runs on this machine.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pellet_loader::{Device, Options};
 
@@ -18,6 +19,10 @@ pub struct DeviceFlags {
     /// The GPU or NPU driver's library or bundle, in place of a search for one
     #[arg(long, value_name = "PATH")]
     driver: Option<PathBuf>,
+
+    /// How long to wait for an NPU to finish one run [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time_limit: Option<Duration>,
 }
 
 impl DeviceFlags {
@@ -26,6 +31,12 @@ impl DeviceFlags {
         options.device = self.device.clone();
         options.threads = self.threads;
         options.driver = self.driver.clone();
+        options.time_limit = self.time_limit.unwrap_or(options.time_limit);
         options
     }
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or_else(|| "give a number of seconds, as in 0.5".into())
 }

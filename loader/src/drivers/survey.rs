@@ -10,7 +10,8 @@ use crate::Options;
 
 type Surveyor = fn(&Options) -> Survey;
 
-const KINDS: &[(Backend, Surveyor)] = &[(Backend::CPU, cpu)];
+const KINDS: &[(Backend, Surveyor)] =
+    &[(Backend::CPU, cpu), (Backend::LEVEL_ZERO, crate::npu::survey)];
 
 /// What was found of one kind of device.
 #[derive(Clone, Debug)]

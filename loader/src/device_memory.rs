@@ -1,0 +1,34 @@
+//! Memory that both the caller and a device can reach.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+/// Zeroed bytes from [`Runner::allocate`](crate::Runner::allocate). A descriptor chain can bind any
+/// memory, but an NPU needs a copy of all other kinds.
+pub struct DeviceMemory(Box<dyn DerefMut<Target = [u8]> + Send + Sync>);
+
+impl DeviceMemory {
+    pub(crate) fn new(bytes: impl DerefMut<Target = [u8]> + Send + Sync + 'static) -> Self {
+        Self(Box::new(bytes))
+    }
+}
+
+impl Deref for DeviceMemory {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for DeviceMemory {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl fmt::Debug for DeviceMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceMemory({} bytes)", self.len())
+    }
+}
