@@ -19,7 +19,7 @@ pub struct Options {
     pub ram: Ram,
     /// Whether inputs in the arena must survive a run.
     pub keep_inputs: bool,
-    /// Whether operators may be merged. Results are the same either way.
+    /// Whether operators may be merged. Results are the same either way, but for how floats round.
     pub fuse: bool,
     /// The user's own keys and values, which the blob carries.
     pub metadata: BTreeMap<String, String>,

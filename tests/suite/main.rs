@@ -11,6 +11,7 @@ mod determinism;
 mod embedding;
 mod exactness;
 mod example;
+mod idle_channels;
 mod input_files;
 mod python_package;
 mod random_networks;

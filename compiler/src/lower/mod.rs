@@ -15,7 +15,7 @@ mod pool;
 mod rearrange;
 mod reduce;
 mod resize;
-mod scales;
+pub mod scales;
 mod softmax;
 mod state_ring;
 mod volume;
