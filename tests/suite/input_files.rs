@@ -18,7 +18,7 @@ fn conversion(flag: &str) -> Conversion {
     how.fit = flag.parse().unwrap_or_default();
     how.sample_rate = flag.parse().ok();
     how.bgr = flag == "bgr";
-    how.decimal_comma = flag == "comma";
+    how.decimal_mark = flag.parse().ok();
     how
 }
 
@@ -136,6 +136,8 @@ fn text_may_be_laid_out_in_any_usual_way() {
         "\t0.5\t-1\t2.25\n\t3\t40\t5\n",
         "# a comment\n  .5  -1  2.25\n  3.  40  5\n",
         "\"0,5\",\"-1\",\"2,25\"\n\"3\",\"40\",\"5\"",
+        "[[[0.5, -1, 2.25], [3, 40, 5]]]",
+        "0.500;-1.000;2.250\n3.000;40.000;5.000",
         "0.5|-1|2.25|3|40|5",
         "value\n0.5\n-1\n2.25\n3\n40\n5\n",
         ",0,1,2\n0,0.5,-1,2.25\n1,3,40,5\n",
@@ -149,6 +151,18 @@ fn text_may_be_laid_out_in_any_usual_way() {
     assert_eq!(read_text(utf16.collect::<Vec<_>>(), &port, ""), Ok(right.clone()));
     assert_eq!(read_text(b"\xb5V\n0.5 -1 2.25 3 40 5", &port, ""), Ok(right.clone()));
     assert_eq!(read_text("0,5\n-1\n2,25\n3\n40\n5", &port, "comma"), Ok(right));
+    for (text, flag) in [
+        ("-1.234,5;2.000", ""),
+        ("\"-1,234.5\",\"2,000\"", ""),
+        ("-1\u{a0}234,5;2000", ""),
+        ("-1234.5;2,000", "point"),
+    ] {
+        assert_eq!(
+            read_text(text, &self::port("x", DType::F32, &[2]), flag),
+            Ok(vec![-1234.5, 2000.0]),
+            "{text}"
+        );
+    }
 }
 
 #[test]
@@ -163,9 +177,12 @@ fn text_that_could_be_misread_is_refused_with_the_reason() {
         ("x,2,3\n4,5,6", floats(&[3]), "line 1, column 1: `x`"),
         ("NA\n4", floats(&[1]), "`NA`"),
         ("1,234;5", floats(&[2]), "`1,234` is ambiguous"),
-        ("1.234,5;6", floats(&[2]), "`1.234,5`"),
+        ("1.234;5", floats(&[2]), "`1.234` is ambiguous"),
+        ("1.5;2,5", floats(&[2]), "`2,5` is not"),
+        ("1,2,3\n#DIV/0!,5,6", floats(&[3]), "line 2, column 1: `#DIV/0!`"),
+        ("#REF!\n1", floats(&[1]), "`#REF!`"),
         ("(5) 6", floats(&[2]), "`(5)`"),
-        ("1,5\n2,5", floats(&[2]), "--decimal-comma"),
+        ("1,5\n2,5", floats(&[2]), "--decimal comma"),
         ("0,1,2\n7,8,9", floats(&[3]), "if it is a header"),
         ("1,2,3,0\n4,5,6,1\n7,8,9,0", floats(&[3]), "3 rows of 4"),
         ("a,b,c", floats(&[3]), "no numbers"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pellet_host::arrays::{Cases, Conversion, Fit, Layout, PixelRange, Spec, Values};
+use pellet_host::arrays::{Cases, Conversion, DecimalMark, Fit, Layout, PixelRange, Spec, Values};
 use pellet_runtime::Blob;
 
 use crate::report;
@@ -20,9 +20,9 @@ pub struct InputFlags {
     #[arg(long, value_name = "stored|real")]
     values: Option<Values>,
 
-    /// In text, a comma is the decimal mark
-    #[arg(long)]
-    decimal_comma: bool,
+    /// The decimal mark in text, where the file leaves that open
+    #[arg(long, value_name = "point|comma")]
+    decimal: Option<DecimalMark>,
 
     /// The real values of black and white, as in -1,1
     #[arg(long, value_name = "LOW,HIGH", allow_hyphen_values = true)]
@@ -58,7 +58,7 @@ impl InputFlags {
         let sample_rate = blob.metadata().find(|(key, _)| *key == "sample_rate");
         let mut conversion = Conversion::default();
         conversion.values = self.values;
-        conversion.decimal_comma = self.decimal_comma;
+        conversion.decimal_mark = self.decimal;
         conversion.pixel_range = self.pixel_range;
         conversion.fit = self.fit;
         conversion.layout = self.layout;

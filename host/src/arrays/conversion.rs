@@ -9,8 +9,8 @@ use std::str::FromStr;
 pub struct Conversion {
     /// What the numbers for a quantised port are.
     pub values: Option<Values>,
-    /// In text, a comma is the decimal mark.
-    pub decimal_comma: bool,
+    /// The decimal mark in text.
+    pub decimal_mark: Option<DecimalMark>,
     /// The real values of black and white.
     pub pixel_range: Option<PixelRange>,
     /// How a picture of another shape is brought to the port's.
@@ -52,6 +52,14 @@ choices! {
         Stored = "stored",
         /// The real numbers that the elements are to stand for.
         Real = "real",
+    }
+
+    /// What stands before a number's fraction. The other sign may group thousands.
+    DecimalMark {
+        /// `1,234.5`.
+        Point = "point",
+        /// `1.234,5`.
+        Comma = "comma",
     }
 
     /// How a picture is brought to another aspect ratio.

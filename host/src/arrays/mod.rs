@@ -16,7 +16,7 @@ mod spec;
 mod values;
 
 pub use cases::Cases;
-pub use conversion::{Conversion, Fit, Layout, PixelRange, Values};
+pub use conversion::{Conversion, DecimalMark, Fit, Layout, PixelRange, Values};
 pub use error::Error;
 pub use labels::{Class, Labels};
 pub use spec::Spec;
