@@ -29,9 +29,11 @@ pub mod matmul;
 pub mod mcu;
 pub mod nest;
 pub mod pool;
+pub mod quantized;
 pub mod reduce;
 pub mod resample;
 pub mod softmax;
+pub mod suppression;
 pub mod unary;
 pub mod window;
 

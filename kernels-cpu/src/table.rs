@@ -3,8 +3,8 @@
 use pellet_runtime::kernel::Kernel;
 
 use crate::{
-    binary, cast, compare, conv, copy, dense, depthwise, index, matmul, pool, reduce, resample,
-    softmax, unary,
+    binary, cast, compare, conv, copy, dense, depthwise, index, matmul, pool, quantized, reduce,
+    resample, softmax, suppression, unary,
 };
 
 /// A kernel for every ID, in plain Rust. These define the right results.
@@ -62,6 +62,36 @@ pub const PORTABLE: &[&Kernel] = &[
     &index::SCATTER_I64,
     &resample::RESAMPLE_F32,
     &resample::RESAMPLE_NEAREST,
+    &suppression::NON_MAX_SUPPRESSION_F32,
+    &quantized::lookup::LOOKUP_8,
+    &quantized::lookup::FLIP_SIGN_8,
+    &quantized::convert::QUANTIZE,
+    &quantized::convert::DEQUANTIZE,
+    &quantized::convert::REQUANTIZE,
+    &quantized::binary::MUL_I8,
+    &quantized::binary::ARITHMETIC_I8,
+    &quantized::binary::ARITHMETIC_I16,
+    &quantized::curve::CURVE_I16,
+    &quantized::layers::CONV_OFFSET_I8,
+    &quantized::layers::DEPTHWISE_OFFSET_I8,
+    &quantized::layers::DENSE_OFFSET_I8,
+    &quantized::layers::CONV_I16,
+    &quantized::layers::DEPTHWISE_I16,
+    &quantized::layers::DENSE_I16,
+    &quantized::layers::POOL_U8,
+    &quantized::layers::POOL_I16,
+    &quantized::layers::MEAN_U8,
+    &quantized::layers::MEAN_I16,
+    &quantized::matmul::MATMUL_I8,
+    &quantized::matmul::MATMUL_I16,
+    &quantized::resize::BILINEAR_I8,
+    &quantized::resize::BILINEAR_I16,
+    &quantized::normalize::SOFTMAX_I8_I16,
+    &quantized::normalize::SOFTMAX_I16,
+    &quantized::normalize::LOG_SOFTMAX_I8,
+    &quantized::normalize::L2_NORMALIZE_I8,
+    &quantized::lstm::LSTM_I8,
+    &quantized::lstm::LSTM_I16,
 ];
 
 /// A kernel for every ID: the fastest that need no detection at run time. Firmware, in Rust or C,

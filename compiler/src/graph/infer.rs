@@ -38,6 +38,7 @@ pub(super) fn outputs(op: &Op, inputs: &[&Tensor]) -> Result<Vec<(Type, Shape)>,
                 (index(), vec![]),
             ]
         }
+        (Op::Lstm { .. }, [x, hidden, cell, gates @ ..]) => lstm(x, hidden, cell, gates)?,
         (_, [first, ..]) => {
             let mut ty = first.ty.clone();
             if let (Op::Transpose(order), Some(quant)) = (op, &mut ty.quant) {
@@ -79,7 +80,9 @@ fn shape(op: &Op, inputs: &[&Tensor]) -> Result<Shape, Refusal> {
             windowed(x, taps, slides, x.channels())
         }
         (Op::Binary { .. }, [a, b]) => elementwise(a, b),
-        (Op::Unary(_) | Op::Clamp(_) | Op::Softmax { .. }, [x]) => Ok(x.shape.clone()),
+        (Op::Unary(_) | Op::Clamp(_) | Op::Softmax { .. } | Op::L2Normalize, [x]) => {
+            Ok(x.shape.clone())
+        }
         (Op::CumSum { axis, .. }, [x]) => with_axis(x, *axis, 1).map(|_| x.shape.clone()),
         (Op::Reduce { axes, .. }, [x]) => {
             let is_valid =
@@ -105,6 +108,25 @@ fn shape(op: &Op, inputs: &[&Tensor]) -> Result<Shape, Refusal> {
         }
         _ => rearranged(op, inputs),
     }
+}
+
+fn lstm(
+    x: &Tensor,
+    hidden: &Tensor,
+    cell: &Tensor,
+    gates: &[&Tensor],
+) -> Result<Vec<(Type, Shape)>, Refusal> {
+    let &[batch, steps, depth] = &x.shape[..] else { refuse!("{x} must have 3 axes") };
+    let cells = cell.channels();
+    let fits = hidden.shape == [batch, cells] && cell.shape == hidden.shape && gates.len() == 12;
+    ensure!(fits, "its states, {hidden} and {cell}, do not suit {x}");
+    for (four, shape) in gates.chunks(4).zip([&[cells, depth][..], &[cells, cells], &[cells]]) {
+        for each in four {
+            ensure!(each.shape == shape, "{each} must be {}", describe_shape(shape));
+        }
+    }
+    let like = |tensor: &Tensor| (tensor.ty.clone(), tensor.shape.clone());
+    Ok(vec![(hidden.ty.clone(), vec![batch, steps, cells]), like(hidden), like(cell)])
 }
 
 fn rearranged(op: &Op, inputs: &[&Tensor]) -> Result<Shape, Refusal> {

@@ -139,6 +139,14 @@ impl Graph {
         self.apply(Op::Reshape(shape.to_vec()), &[tensor])
     }
 
+    /// The real values of a quantised tensor, as f32. Any other is returned as it is.
+    pub fn dequantized(&mut self, tensor: TensorId) -> Result<TensorId, Refusal> {
+        match (&self[tensor].ty.quant, self[tensor].dtype()) {
+            (None, _) | (_, pellet_runtime::DType::I64) => Ok(tensor),
+            _ => self.apply(Op::Convert(op::Ties::AwayFromZero), &[tensor]),
+        }
+    }
+
     /// The tensors that a run must produce: its outputs, and its variables' next values.
     pub fn results(&self) -> impl Iterator<Item = TensorId> {
         let outputs = self.outputs.iter().map(|port| port.tensor);

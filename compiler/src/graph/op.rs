@@ -83,6 +83,16 @@ pub enum Op {
         reverse: bool,
     },
     Resize(Resize),
+    /// Divides each quantised vector along the last axis by its length. Floats use simpler nodes.
+    L2Normalize,
+    /// A quantised LSTM; a float one is unrolled. Takes sequences `[B, T, I]`, the hidden state and
+    /// the cell `[B, H]`, and then four each of input weights `[H, I]`, recurrent weights `[H, H]`
+    /// and biases, for the input, forget, candidate and output gates. Gives the hidden state after
+    /// each step, and the last hidden state and cell.
+    Lstm {
+        /// Bounds the cell on both sides, if it is above 0.
+        cell_clip: f32,
+    },
 
     Reshape(Vec<usize>),
     /// Output axis `i` is input axis `order[i]`.

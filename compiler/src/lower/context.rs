@@ -1,13 +1,13 @@
 //! Where each tensor lies while a graph is lowered.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use pellet_runtime::format::MAX_PORTS;
 
 use super::{rearrange, state_ring};
 use crate::error::{Refusal, ensure};
-use crate::graph::{Data, Graph, Origin, Tensor, TensorId};
+use crate::graph::{Data, Graph, Node, Origin, Tensor, TensorId};
 use crate::stages::{Access, Buffer, BufferId, Home, Operand, Port, Stage, Stages, View};
 use crate::{Obstacle, Options, Target};
 
@@ -26,13 +26,23 @@ pub struct Lowering<'a> {
     places: HashMap<TensorId, Place>,
     /// Buffers that have become part of another, so that nothing copies them there.
     merged: HashMap<BufferId, Place>,
+    /// The int8 tensors that are uint8 in the model.
+    signed_twins: HashSet<TensorId>,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(graph: Graph, options: &'a Options) -> Self {
+    pub fn new(graph: Graph, signed_twins: HashSet<TensorId>, options: &'a Options) -> Self {
         let target = options.target.resolved();
         let (places, merged) = Default::default();
-        let mut cx = Self { graph, target, options, stages: Stages::default(), places, merged };
+        let mut cx = Self {
+            graph,
+            target,
+            options,
+            stages: Stages::default(),
+            places,
+            merged,
+            signed_twins,
+        };
         for (index, input) in cx.graph.inputs.clone().into_iter().enumerate() {
             let port = cx.port(&input, index);
             cx.places.insert(input.tensor, Place { buffer: port.buffer, offset: 0 });
@@ -43,6 +53,11 @@ impl<'a> Lowering<'a> {
             cx.places.insert(variable.current, place);
         }
         cx
+    }
+
+    /// Whether a node gives uint8 in the model, so that LiteRT's arithmetic is its reference.
+    pub fn was_unsigned(&self, node: &Node) -> bool {
+        self.signed_twins.contains(&node.outputs[0])
     }
 
     /// A tensor as `rows` equal rows, of which unit `u` touches row `u`.

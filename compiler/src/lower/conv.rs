@@ -1,14 +1,14 @@
 //! Convolutions and fully connected layers, whose weights are packed for the target.
 
-use pellet_kernels_cpu::arithmetic::Channel;
 use pellet_kernels_cpu::conv::ConvParams;
 use pellet_kernels_cpu::window::{Axis, Window};
 use pellet_runtime::DType;
 
-use super::{Lowered, Lowering, Outcome, matmul, pool, scales, unsupported_types, volume};
-use crate::error::{Refusal, ensure};
+use super::{
+    Lowered, Lowering, Outcome, matmul, pool, quantized, scales, unsupported_types, volume,
+};
 use crate::graph::op::{Clamp, Slide};
-use crate::graph::{Node, Op, Tensor};
+use crate::graph::{Node, Tensor};
 use crate::pack::{self, Layer, Units, Weights};
 use crate::stages::Stage;
 
@@ -50,15 +50,6 @@ fn push_layer(
 ) -> Outcome {
     let [input, filter, output] =
         [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
-    let bias = node.inputs.get(2).map(|&id| &cx.graph[id]);
-    let weights = match (input.dtype(), filter.dtype(), output.dtype()) {
-        (DType::F32, DType::F32, DType::F32) => Weights::Float {
-            values: filter.values()?,
-            biases: bias.map_or(Ok(vec![0.0; filter.shape[0]]), Tensor::values)?,
-        },
-        (DType::I8, DType::I8, DType::I8) => int8_weights(&node.op, input, filter, bias, output)?,
-        _ => return Err(unsupported_types(cx, node)),
-    };
     let params = ConvParams {
         window,
         groups: groups as u32,
@@ -67,7 +58,16 @@ fn push_layer(
         limits: scales::limits(input, output, clamp)?,
     };
     let work = output.elements() * (filter.elements() / filter.shape[0]);
-    let packed = pack::pack(&Layer { params, weights }, cx.target);
+    let packed = match (input.dtype(), filter.dtype(), output.dtype()) {
+        (DType::F32, DType::F32, DType::F32) => {
+            let bias = node.inputs.get(2).map(|&id| &cx.graph[id]);
+            let biases = bias.map_or(Ok(vec![0.0; filter.shape[0]]), Tensor::values)?;
+            let weights = Weights::Float { values: filter.values()?, biases };
+            pack::pack(&Layer { params, weights }, cx.target)
+        }
+        (DType::I8 | DType::I16, ..) => quantized::layers::pack(cx, node, params)?,
+        _ => return Err(unsupported_types(cx, node)),
+    };
     let ((input, output), extent) = match packed.units {
         Units::Rows => {
             (pool::windowed(cx, node, &window), (window.pictures * window.y.output) as usize)
@@ -90,37 +90,4 @@ fn push_layer(
         ..Stage::default()
     });
     Ok(Lowered::Done)
-}
-
-fn int8_weights(
-    op: &Op,
-    input: &Tensor,
-    filter: &Tensor,
-    bias: Option<&Tensor>,
-    output: &Tensor,
-) -> Result<Weights, Refusal> {
-    let (values, from, to) =
-        (filter.values::<i8>()?, input.quantization()?, output.quantization()?);
-    let quant = filter.ty.quant.as_ref().filter(|quant| !quant.is_per_axis() || quant.axis == 0);
-    let quant = quant.ok_or_else(|| {
-        Refusal(format!("{filter} needs one scale, or one for each output channel"))
-    })?;
-    ensure!(
-        quant.zero_points.iter().all(|&zero_point| zero_point == 0),
-        "{filter} has a zero point"
-    );
-    let biases = bias.map_or(Ok(vec![0; filter.shape[0]]), Tensor::values::<i32>)?;
-    // The reference multiplies the two scales in f32 for this one case, and otherwise in f64.
-    let rounds_product = matches!(op, Op::FullyConnected { .. }) && !quant.is_per_axis();
-    let mut channels = Vec::new();
-    for (index, (weights, bias)) in
-        values.chunks(values.len() / biases.len()).zip(biases).enumerate()
-    {
-        let product = f64::from(from.scale) * f64::from(quant.at(index).scale);
-        let product = if rounds_product { f64::from(product as f32) } else { product };
-        let sum = weights.iter().fold(0i32, |sum, &weight| sum.wrapping_add(weight.into()));
-        let bias = bias.wrapping_sub(sum.wrapping_mul(from.zero_point));
-        channels.push(Channel { bias, scale: scales::fixed(product / f64::from(to.scale))? });
-    }
-    Ok(Weights::Int8 { values, channels })
 }

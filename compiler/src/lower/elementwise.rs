@@ -14,7 +14,7 @@ use super::nest::Broadcast;
 use super::{Lowered, Lowering, Outcome, by_type, unsupported_types};
 use crate::error::Refusal;
 use crate::graph::op::{BinaryOp, Clamp, Comparison, UnaryOp};
-use crate::graph::{Graph, Node, Op, TensorId};
+use crate::graph::{Data, Graph, Node, Op, TensorId};
 use crate::stages::Stage;
 
 const FUNCTION_WORK: usize = 8;
@@ -27,10 +27,23 @@ pub fn push_map(
     params: &[u8],
     work: usize,
 ) -> Outcome {
+    push_map_with(cx, node, kernel, params, [], work)
+}
+
+/// As [`push_map`], with tables as further inputs.
+pub fn push_map_with<const N: usize>(
+    cx: &mut Lowering<'_>,
+    node: &Node,
+    kernel: KernelId,
+    params: &[u8],
+    tables: [Data; N],
+    work: usize,
+) -> Outcome {
     let output = &cx.graph[node.outputs[0]];
     let (extent, unit_work) = (output.rows(), output.elements() / output.rows() * work);
-    let (inputs, outputs) =
+    let (mut inputs, outputs) =
         (vec![cx.rows(node.inputs[0], extent)], vec![cx.rows(node.outputs[0], extent)]);
+    inputs.extend(tables.map(|table| cx.constant(table)));
     cx.push(Stage {
         kernel,
         params: params.to_vec(),

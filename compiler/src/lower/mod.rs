@@ -12,12 +12,14 @@ mod index;
 mod matmul;
 mod nest;
 mod pool;
+mod quantized;
 mod rearrange;
 mod reduce;
 mod resize;
 pub mod scales;
 mod softmax;
 mod state_ring;
+mod suppression;
 mod volume;
 mod widen;
 
@@ -48,8 +50,9 @@ type Outcome = Result<Lowered, Refusal>;
 
 /// Lowers every node, or lists each one that the target cannot run.
 pub fn lower(mut graph: Graph, options: &Options) -> Result<Stages, Vec<Obstacle>> {
+    let signed_twins = quantized::unsigned::to_signed(&mut graph);
     let nodes = std::mem::take(&mut graph.nodes);
-    let mut cx = Lowering::new(graph, options);
+    let mut cx = Lowering::new(graph, signed_twins, options);
     let mut obstacles = Vec::new();
     for node in &nodes {
         cx.graph.origin = node.origin.clone();
@@ -66,11 +69,14 @@ pub fn lower(mut graph: Graph, options: &Options) -> Result<Stages, Vec<Obstacle
     }
 }
 
+/// Lowers the nodes that a rewrite has added.
+fn lower_pending(cx: &mut Lowering<'_>) -> Result<(), Refusal> {
+    std::mem::take(&mut cx.graph.nodes).iter().try_for_each(|simpler| lower_fully(cx, simpler))
+}
+
 fn lower_fully(cx: &mut Lowering<'_>, node: &Node) -> Result<(), Refusal> {
     if let Lowered::Rewritten(results) = lower_node(cx, node)? {
-        for simpler in std::mem::take(&mut cx.graph.nodes) {
-            lower_fully(cx, &simpler)?;
-        }
+        lower_pending(cx)?;
         for (&output, result) in node.outputs.iter().zip(results) {
             let (wanted, got) = (&cx.graph[output], &cx.graph[result]);
             let agrees =
@@ -86,6 +92,9 @@ fn lower_node(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
     let empty = node.inputs.iter().map(|&id| &cx.graph[id]).find(|input| input.elements() == 0);
     if let Some(empty) = empty.filter(|_| !matches!(node.op, Op::Concat { .. } | Op::Pad { .. })) {
         refuse!("{empty} is empty");
+    }
+    if let Some(outcome) = quantized::lower(cx, node) {
+        return outcome;
     }
     if let Some(rewritten) = widen::rewrite(cx, node)? {
         return Ok(rewritten);
@@ -127,7 +136,10 @@ fn lower_node(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
         Op::Gather { axis, batch_axes } => index::gather(cx, node, axis, batch_axes),
         Op::GatherNd { batch_axes } => index::gather_nd(cx, node, batch_axes),
         Op::ScatterNd { combine } => index::scatter_nd(cx, node, combine),
-        _ => refuse!("the operator is not supported"),
+        Op::NonMaxSuppression { most_per_class, iou_threshold, score_threshold } => {
+            suppression::suppress(cx, node, most_per_class, iou_threshold, score_threshold)
+        }
+        Op::Convert(_) | Op::L2Normalize | Op::Lstm { .. } => Err(unsupported_types(cx, node)),
     }
 }
 

@@ -59,6 +59,8 @@ pub fn pool(
     let kernel = match (input.dtype(), output.dtype()) {
         (DType::F32, DType::F32) => id::POOL_F32,
         (DType::I8, DType::I8) => id::POOL_I8,
+        (DType::U8, DType::U8) => id::POOL_U8,
+        (DType::I16, DType::I16) => id::POOL_I16,
         _ => return Err(unsupported_types(cx, node)),
     };
     // Pooling works on the stored values, so no zero point is added to its results.
@@ -100,12 +102,16 @@ pub fn pool(
     Ok(Lowered::Done)
 }
 
-/// The mean of each picture's channels, float or int8, summed a row at a time.
+/// The mean of each picture's channels, summed a row at a time.
 pub fn mean(cx: &mut Lowering<'_>, node: &Node, params: MeanParams) -> Outcome {
     let [pictures, height, width, channels] =
         [params.pictures, params.height, params.width, params.channels].map(|size| size as usize);
-    let kernel =
-        if cx.graph[node.inputs[0]].dtype() == DType::F32 { id::MEAN_F32 } else { id::MEAN_I8 };
+    let kernel = match cx.graph[node.inputs[0]].dtype() {
+        DType::F32 => id::MEAN_F32,
+        DType::U8 => id::MEAN_U8,
+        DType::I16 => id::MEAN_I16,
+        _ => id::MEAN_I8,
+    };
     let (extent, unit_work) = (pictures * height, width * channels);
     let inputs = vec![cx.rows(node.inputs[0], extent)];
     let outputs =

@@ -20,17 +20,23 @@ pub fn fixed(real: f64) -> Result<Scale, Refusal> {
     Ok(if shift < -31 { Scale::default() } else { Scale { multiplier: multiplier as i32, shift } })
 }
 
+/// The lowest and highest values of a type that can be quantised.
+pub fn range(dtype: DType) -> Option<(i32, i32)> {
+    match dtype {
+        DType::I8 => Some((i8::MIN.into(), i8::MAX.into())),
+        DType::U8 => Some((0, u8::MAX.into())),
+        DType::I16 => Some((i16::MIN.into(), i16::MAX.into())),
+        DType::I32 => Some((i32::MIN, i32::MAX)),
+        _ => None,
+    }
+}
+
 /// The limits of a stage from `input` to `output`, which are both float or both quantised.
 pub fn limits(input: &Tensor, output: &Tensor, clamp: Clamp) -> Result<Limits, Refusal> {
     if output.dtype() == DType::F32 {
         return Ok(Limits::floats(clamp.min, clamp.max));
     }
-    let (lowest, highest) = match output.dtype() {
-        DType::I8 => (i8::MIN.into(), i8::MAX.into()),
-        DType::U8 => (0, u8::MAX.into()),
-        DType::I16 => (i16::MIN.into(), i16::MAX.into()),
-        _ => (i32::MIN, i32::MAX),
-    };
+    let (lowest, highest) = range(output.dtype()).unwrap_or((i32::MIN, i32::MAX));
     let quantization = output.quantization()?;
     let quantize = |bound: f32| {
         let steps = (bound / quantization.scale).round() as i32;

@@ -4,7 +4,7 @@
 
 mod blocked;
 mod mcu;
-mod plain;
+pub mod plain;
 #[cfg(test)]
 mod sweep;
 
@@ -56,28 +56,37 @@ pub struct Packed {
     pub scratch_bytes: usize,
 }
 
-impl Layer {
-    pub fn family(&self) -> Family {
-        let ConvParams { window, groups, in_channels, .. } = self.params;
+impl Family {
+    fn of(ConvParams { window, groups, in_channels, .. }: ConvParams) -> Self {
         let is_point = |axis: Axis| [axis.input, axis.output, axis.taps, axis.pad] == [1, 1, 1, 0];
         if groups == 1 && window.pictures == 1 && is_point(window.y) && is_point(window.x) {
-            Family::Dense
+            Self::Dense
         } else if groups > 1 && in_channels == 1 {
-            Family::Depthwise
+            Self::Depthwise
         } else {
-            Family::Conv
+            Self::Conv
         }
+    }
+}
+
+impl Layer {
+    pub fn family(&self) -> Family {
+        Family::of(self.params)
     }
 
     /// The parameters and units of a [`Family::Dense`] layer that is computed in blocks of channels.
     pub fn as_dense(&self, unit_channels: u32) -> (DenseParams, Units) {
-        let ConvParams { in_channels: inputs, out_channels: outputs, limits, .. } = self.params;
-        let units = Units::Channels { count: outputs.div_ceil(unit_channels) as usize };
-        (DenseParams { inputs, outputs, unit_channels, limits }, units)
+        as_dense(self.params, unit_channels)
     }
 }
 
 pub fn pack(layer: &Layer, target: Target) -> Packed {
     let tuned = blocked::pack(layer, target).or_else(|| mcu::pack(layer, target));
     tuned.unwrap_or_else(|| plain::pack(layer))
+}
+
+fn as_dense(params: ConvParams, unit_channels: u32) -> (DenseParams, Units) {
+    let ConvParams { in_channels: inputs, out_channels: outputs, limits, .. } = params;
+    let units = Units::Channels { count: outputs.div_ceil(unit_channels) as usize };
+    (DenseParams { inputs, outputs, unit_channels, limits }, units)
 }

@@ -1,0 +1,93 @@
+//! The reference's fixed-point functions, from which the kernels' tables are made.
+
+use pellet_kernels_cpu::fixed_point::{doubling_high_mul, rounding_shift_right};
+use pellet_kernels_cpu::quantized::curve::Stretch;
+use pellet_kernels_cpu::softmax::portable::{one_over_one_plus, two_over_one_plus};
+
+use crate::graph::Data;
+
+/// `exp(x)` with 31 fraction bits, for `x <= 0`: a series for the part of `x` within a quarter of 0,
+/// times a constant for each further bit of it.
+pub fn exp_of_negative(x: i32, fraction_bits: u32) -> i32 {
+    let quarter = 1 << (fraction_bits - 2);
+    if x == 0 {
+        return i32::MAX;
+    }
+    let within_quarter = (x & (quarter - 1)) - quarter;
+    let quarters = within_quarter.wrapping_sub(x) / quarter;
+    let set_bits = (0..7).filter(|bit| quarters >> bit & 1 == 1);
+    let factors = set_bits.map(|bit| fraction(libm::exp(-0.25 * f64::from(1 << bit))));
+    factors.fold(exp_within_quarter(within_quarter << (31 - fraction_bits)), doubling_high_mul)
+}
+
+/// Four terms of the series round -1/8, for `x` in `-1/4..0` with 31 fraction bits.
+fn exp_within_quarter(x: i32) -> i32 {
+    let (centre, third) = (fraction(libm::exp(-0.125)), fraction(1.0 / 3.0));
+    let d = x + (1 << 28);
+    let square = doubling_high_mul(d, d);
+    let (cube, fourth) = (doubling_high_mul(square, d), doubling_high_mul(square, square));
+    let doubled_tail = doubling_high_mul(rounding_shift_right(fourth, 2) + cube, third) + square;
+    centre.saturating_add(doubling_high_mul(centre, d + rounding_shift_right(doubled_tail, 1)))
+}
+
+fn fraction(value: f64) -> i32 {
+    (value * f64::from(1u32 << 31)).round() as i32
+}
+
+/// From 27 fraction bits to 31.
+pub fn sigmoid(x: i32) -> i32 {
+    let upper = one_over_one_plus(exp_of_negative(-x.abs(), 27));
+    match x.signum() {
+        0 => 1 << 30,
+        1 => upper,
+        _ => i32::MAX - upper,
+    }
+}
+
+/// From 27 fraction bits to 31, as `2 / (1 + exp(-2x)) - 1`.
+pub fn tanh(x: i32) -> i32 {
+    let upper = two_over_one_plus(exp_of_negative(-x.abs(), 26)) - (1 << 29);
+    upper.saturating_mul(4) * x.signum()
+}
+
+/// The sigmoid of each multiple of 1/24, with 16 fraction bits.
+pub fn sigmoid_table() -> Data {
+    /// The reference's table is one above the nearest value here, where its chords would sag.
+    const RAISED: [u8; 44] = [
+        4, 8, 12, 14, 15, 16, 17, 19, 20, 21, 22, 25, 27, 28, 29, 30, 31, 33, 34, 35, 37, 39, 40,
+        41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255,
+    ];
+    let entry = |index: u8| {
+        let nearest = (65536.0 / (1.0 + libm::exp(-f64::from(index) / 24.0))).round();
+        nearest as u16 + u16::from(RAISED.contains(&index))
+    };
+    Data::of(&(0..=u8::MAX).map(entry).collect::<Vec<_>>()[..])
+}
+
+/// The stretch for an int16 scale, with as many bits as a product with an int16 leaves room for.
+pub fn stretch(scale: f32) -> Stretch {
+    let exact = f64::from(scale) * 3.0 * 4096.0;
+    let shifted = |shift: u32| exact * f64::from(1u32 << shift);
+    let shift = (0..31).find(|&shift| shifted(shift) > 32767.0 / 2.0).unwrap_or(31);
+    Stretch { multiplier: shifted(shift) as i32, shift }
+}
+
+/// The real values of an int16 type's lowest and highest stored values.
+pub fn span(scale: f32, zero_point: i32) -> (f32, f32) {
+    let real = |stored: i16| scale * (i32::from(stored) - zero_point) as f32;
+    (real(i16::MIN), real(i16::MAX))
+}
+
+/// The 513 samples that `function` is interpolated in, from one [`span`] to another. Each is moved by
+/// half of the error that its chord has in the middle.
+pub fn samples(input: (f32, f32), output: (f32, f32), function: impl Fn(f32) -> f32) -> Data {
+    let (step, steps_per_unit) = ((input.1 - input.0) / 512.0, 65536.0 / (output.1 - output.0));
+    let at = |x: f32| function(x) * steps_per_unit;
+    let sample = |index: u16| {
+        let start = input.0 + f32::from(index) * step;
+        let (first, next) = (at(start).round(), at(input.0 + f32::from(index + 1) * step));
+        let error = ((next + first) / 2.0).round() - at(start + step / 2.0).round();
+        (first - (error / 2.0).round()) as i16
+    };
+    Data::of(&(0..512).map(sample).chain([at(input.1).round() as i16]).collect::<Vec<_>>()[..])
+}

@@ -1,0 +1,122 @@
+//! The weights and per-channel constants of quantised convolutions and fully connected layers.
+
+use pellet_kernels_cpu::arithmetic::Channel;
+use pellet_kernels_cpu::conv::ConvParams;
+use pellet_kernels_cpu::fixed_point::Scale;
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::quantized::layers::{OffsetChannel, WideChannel};
+use pellet_runtime::{DType, Quantization};
+
+use crate::error::{Refusal, ensure, refuse};
+use crate::graph::{Node, Op, Tensor};
+use crate::lower::{Lowering, scales, unsupported_types};
+use crate::pack::{self, Layer, Packed, Weights, plain};
+
+/// An output channel, in terms that suit every width.
+#[derive(Clone, Copy)]
+pub struct Output {
+    /// The bias, less what the input's zero point adds to the sum.
+    bias: i64,
+    scale: Scale,
+    /// Of its weights as int8.
+    zero_point: i32,
+}
+
+impl Output {
+    fn narrow(self) -> Channel {
+        Channel { bias: self.bias as i32, scale: self.scale }
+    }
+
+    pub fn wide(self, is_narrow: bool) -> WideChannel {
+        WideChannel { bias: self.bias, scale: self.scale, is_narrow: is_narrow.into() }
+    }
+}
+
+/// A filter's weights as int8, and its output channels.
+pub struct Filter {
+    pub values: Vec<i8>,
+    pub outputs: Vec<Output>,
+}
+
+impl Filter {
+    /// `rounds_product` says that one scale for all the weights is multiplied by the input's in f32.
+    pub fn new(
+        filter: &Tensor,
+        bias: Option<&Tensor>,
+        input: Quantization,
+        output_scale: f32,
+        rounds_product: bool,
+    ) -> Result<Self, Refusal> {
+        let Some(quant) = filter.ty.quant.as_ref().filter(|it| !it.is_per_axis() || it.axis == 0)
+        else {
+            refuse!("{filter} needs one scale, or one for each output channel");
+        };
+        ensure!(filter.dtype().size() == 1, "{filter} must have 8 bits");
+        let flip = if filter.dtype() == DType::U8 { 0x80 } else { 0 };
+        let values: Vec<_> = filter.constant_data()?.iter().map(|it| (it ^ flip) as i8).collect();
+        let biases = bias.map_or(Ok(vec![0; filter.shape[0]]), Tensor::integers)?;
+        let mut outputs = Vec::new();
+        for (index, weights) in values.chunks(values.len() / biases.len()).enumerate() {
+            let Quantization { scale, zero_point } = quant.at(index);
+            let zero_point = zero_point - i32::from(flip);
+            let mut product = f64::from(input.scale) * f64::from(scale);
+            if rounds_product && !quant.is_per_axis() {
+                product = f64::from(product as f32);
+            }
+            let sum: i64 = weights.iter().map(|&it| i64::from(i32::from(it) - zero_point)).sum();
+            let bias = biases[index].wrapping_sub(sum * i64::from(input.zero_point));
+            let scale = scales::fixed(product / f64::from(output_scale))?;
+            outputs.push(Output { bias, scale, zero_point });
+        }
+        Ok(Self { values, outputs })
+    }
+
+    /// Takes the zero points from the weights, if they all still fit in int8, and says whether it did.
+    pub fn centre(&mut self) -> bool {
+        if self.outputs.iter().all(|output| output.zero_point == 0) {
+            return true;
+        }
+        let channels =
+            self.values.chunks(self.values.len() / self.outputs.len()).zip(&self.outputs);
+        let centred = channels.flat_map(|(weights, output)| {
+            weights.iter().map(|&it| i8::try_from(i32::from(it) - output.zero_point).ok())
+        });
+        let Some(values) = centred.collect() else { return false };
+        self.values = values;
+        self.outputs.iter_mut().for_each(|output| output.zero_point = 0);
+        true
+    }
+}
+
+pub fn pack(cx: &Lowering<'_>, node: &Node, params: ConvParams) -> Result<Packed, Refusal> {
+    let [input, weights, output] =
+        [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
+    let bias = node.inputs.get(2).map(|&id| &cx.graph[id]);
+    let rounds_product =
+        matches!(node.op, Op::FullyConnected { .. }) || weights.dtype() == DType::U8;
+    let (from, to) = (input.quantization()?, output.quantization()?);
+    let mut filter = Filter::new(weights, bias, from, to.scale, rounds_product)?;
+    let is_centred = filter.centre();
+    let (values, outputs) = (filter.values, filter.outputs.into_iter());
+    Ok(match (input.dtype(), output.dtype(), is_centred) {
+        (DType::I8, DType::I8, true) => {
+            let weights = Weights::Int8 { values, channels: outputs.map(Output::narrow).collect() };
+            pack::pack(&Layer { params, weights }, cx.target)
+        }
+        (DType::I8, DType::I8, false) => {
+            let kernels = [id::CONV_OFFSET_I8, id::DEPTHWISE_OFFSET_I8, id::DENSE_OFFSET_I8];
+            let channel = |it: Output| OffsetChannel {
+                channel: it.narrow(),
+                weight_zero_point: it.zero_point,
+            };
+            plain::pack_for(kernels, params, &values, &outputs.map(channel).collect::<Vec<_>>())
+        }
+        (DType::I16, DType::I16, true) => {
+            let kernels = [id::CONV_I16, id::DEPTHWISE_I16, id::DENSE_I16];
+            let is_narrow = bias.is_some_and(|bias| bias.dtype() == DType::I32);
+            let channels: Vec<_> = outputs.map(|output| output.wide(is_narrow)).collect();
+            plain::pack_for(kernels, params, &values, &channels)
+        }
+        _ => return Err(unsupported_types(cx, node)),
+    })
+}

@@ -1,0 +1,141 @@
+//! Functions of one quantised element. With 8 bits, each is a table.
+
+use pellet_kernels_cpu::fixed_point::{Scale, rounding_shift_right};
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::quantized::convert::{RequantizeParams, Step};
+use pellet_kernels_cpu::quantized::curve::{Curve, CurveParams};
+use pellet_kernels_cpu::quantized::normalize::inverse_root;
+use pellet_runtime::DType;
+use zerocopy::IntoBytes;
+
+use super::convert::{line, lookup, requantize, steps};
+use super::{byte_values, fixed, in_floats};
+use crate::error::Refusal;
+use crate::graph::op::{Clamp, UnaryOp};
+use crate::graph::{Data, Node, Op};
+use crate::lower::elementwise::push_map_with;
+use crate::lower::{Lowering, Outcome, scales};
+
+pub fn clamp(cx: &mut Lowering<'_>, node: &Node, clamp: Clamp) -> Outcome {
+    let (input, output) = (&cx.graph[node.inputs[0]], &cx.graph[node.outputs[0]]);
+    let [from, to] = steps(input, output)?;
+    requantize(cx, node, line(input, output, (from.scale / to.scale).into(), clamp)?)
+}
+
+pub fn unary(cx: &mut Lowering<'_>, node: &Node, op: UnaryOp) -> Outcome {
+    let (input, output) = (&cx.graph[node.inputs[0]], &cx.graph[node.outputs[0]]);
+    let [from, to] = steps(input, output)?;
+    let slope = match op {
+        UnaryOp::LeakyRelu { slope } => slope,
+        UnaryOp::Abs => -1.0,
+        _ if input.dtype() == DType::I16 => return curve(cx, node, op, [from, to]),
+        _ => return table(cx, node, op, [from, to]),
+    };
+    let params = line(input, output, (from.scale / to.scale).into(), Clamp::NONE)?;
+    let below = scales::fixed((from.scale * slope.abs() / to.scale).into())?;
+    // An absolute value is taken before it is scaled, and a negative slope is applied after.
+    let (below, negates_below) = match op {
+        UnaryOp::Abs => (Scale { multiplier: -below.multiplier, ..below }, 0),
+        _ => (below, (slope < 0.0).into()),
+    };
+    requantize(cx, node, RequantizeParams { below, negates_below, ..params })
+}
+
+/// Whether an output has the scale `2^-bits` and this zero point, as the integer kernels need.
+fn is_standard(output: Step, bits: i32, zero_point: i32) -> bool {
+    output.zero_point == zero_point && (output.scale.log2() + bits as f32).abs() < 1e-3
+}
+
+fn table(cx: &mut Lowering<'_>, node: &Node, op: UnaryOp, [from, to]: [Step; 2]) -> Outcome {
+    let exact = match op {
+        // LiteRT tabulates these two in f32 for legacy models.
+        UnaryOp::Sigmoid | UnaryOp::Tanh if cx.was_unsigned(node) => None,
+        UnaryOp::Sigmoid if is_standard(to, 8, -128) => saturating(from, fixed::sigmoid, 8)?,
+        UnaryOp::Tanh if is_standard(to, 7, 0) => saturating(from, fixed::tanh, 7)?,
+        UnaryOp::HardSwish => hard_swish(from, to)?,
+        UnaryOp::Rsqrt => rsqrt(from, to)?,
+        _ => None,
+    };
+    if let Some(function) = exact {
+        return lookup(cx, node, |it| function(it - from.zero_point).saturating_add(to.zero_point));
+    }
+    let stored = byte_values(cx.graph[node.inputs[0]].dtype());
+    let reals: Vec<_> = stored.map(|stored| from.dequantize(stored)).collect();
+    let reals = cx.graph.constant(&[reals.len()], &reals)?;
+    let results = cx.graph.apply(Op::Unary(op), &[reals])?;
+    let (results, inverse) = (cx.graph[results].values::<f32>()?, 1.0 / to.scale);
+    lookup(cx, node, |stored| {
+        ((results[usize::from(stored as u8)] * inverse).round() as i32)
+            .saturating_add(to.zero_point)
+    })
+}
+
+/// A function between values less their zero points, if the reference has one for these scales.
+type Exact = Option<Box<dyn Fn(i32) -> i32>>;
+
+/// A curve that counts as flat beyond 15 or a little before, with `bits` fraction bits.
+fn saturating(from: Step, curve: fn(i32) -> i32, bits: u32) -> Result<Exact, Refusal> {
+    let real = f64::from(from.scale) * f64::from(1 << 27);
+    if !(1.0..f64::from(1 << 30)).contains(&real) {
+        return Ok(None);
+    }
+    let scale = scales::fixed(real)?;
+    let radius = (15 << 27) >> scale.shift;
+    Ok(Some(Box::new(move |x| match x {
+        _ if x <= -radius => -256,
+        _ if x >= radius => 256,
+        _ => rounding_shift_right(curve(scale.apply(x)), 31 - bits),
+    })))
+}
+
+/// `x` times a gate that rises from 0 at -3 to 1 at 3, all in 16 bits.
+fn hard_swish(from: Step, to: Step) -> Result<Exact, Refusal> {
+    let fine = from.scale / 128.0;
+    let result = scales::fixed((fine / to.scale).into())?;
+    let gate = scales::fixed((fine / (3.0 / 32768.0)).into())?;
+    if result.shift > 0 || result.shift < -15 || gate.shift.abs() > 15 {
+        return Ok(None);
+    }
+    let times = |x: i32, scale: Scale| {
+        let multiplier = scale.multiplier.saturating_add(1 << 15) >> 16;
+        (x * multiplier + (1 << 14)) >> 15
+    };
+    let shifted = |x: i32, shift: i32| (x << shift).clamp(i16::MIN.into(), i16::MAX.into());
+    Ok(Some(Box::new(move |x| {
+        let x = x << 7;
+        let centred = match gate.shift {
+            shift @ 1.. => shifted(times(shifted(x, shift - 1), gate), 1),
+            shift => rounding_shift_right(times(x, gate), shift.unsigned_abs()),
+        };
+        let gated = ((centred + (1 << 15)) >> 1) * times(x, result) / (1 << 15);
+        rounding_shift_right(gated, result.shift.unsigned_abs())
+    })))
+}
+
+/// Zero, and what has no root, give the largest value.
+fn rsqrt(from: Step, to: Step) -> Result<Exact, Refusal> {
+    const BITS: i32 = 20;
+    let scale = scales::fixed(1.0 / f64::from(from.scale.sqrt() * to.scale))?;
+    let function = move |x| {
+        let root = inverse_root(x);
+        let root = Scale { shift: root.shift + BITS, ..root }.apply(1);
+        if x > 0 { Scale { shift: scale.shift - BITS, ..scale }.apply(root) } else { 256 }
+    };
+    Ok((scale.shift - BITS >= -31).then(|| Box::new(function) as _))
+}
+
+fn curve(cx: &mut Lowering<'_>, node: &Node, op: UnaryOp, [from, to]: [Step; 2]) -> Outcome {
+    let sampled = |function: fn(f32) -> f32| -> Data {
+        fixed::samples(fixed::span(from.scale, 0), fixed::span(to.scale, 0), function)
+    };
+    let fits_table = is_standard(to, 15, 0) && from.scale < 4.0;
+    let (curve, table) = match op {
+        _ if from.zero_point != 0 || to.zero_point != 0 => return in_floats(cx, node),
+        UnaryOp::Sigmoid if fits_table => (Curve::Sigmoid, fixed::sigmoid_table()),
+        UnaryOp::Tanh if fits_table => (Curve::Tanh, fixed::sigmoid_table()),
+        UnaryOp::Exp => (Curve::Sampled, sampled(libm::expf)),
+        _ => return in_floats(cx, node),
+    };
+    let params = CurveParams { curve: curve as u32, stretch: fixed::stretch(from.scale) };
+    push_map_with(cx, node, id::CURVE_I16, params.as_bytes(), [table], 8)
+}

@@ -1,0 +1,113 @@
+//! Conversions between floats and quantised integers, and from one quantisation to another.
+//!
+//! All are [`elementwise`](super::elementwise). `QUANTIZE` and `DEQUANTIZE` take [`ConvertParams`]
+//! followed by one [`Step`], or by one for each index along an axis.
+
+use pellet_runtime::kernel::{Call, Fault, Stage, require};
+
+use super::elementwise::Types;
+use crate::arithmetic::Limits;
+use crate::fixed_point::Scale;
+use crate::support::{params_and_list, portable};
+
+pellet_runtime::records! {
+    pub struct ConvertParams {
+        pub types: Types,
+        /// Consecutive elements that share a step. The steps repeat after the last.
+        pub run: u32,
+        /// 1 if halves go to the even integer, and not away from zero.
+        pub ties_to_even: u32,
+        /// The range of the integer type.
+        pub min: i32,
+        pub max: i32,
+    }
+
+    /// The real value is `scale * (stored - zero_point)`.
+    pub struct Step {
+        pub scale: f32,
+        pub zero_point: i32,
+    }
+
+    /// A line through zero with one slope on each side, which covers the rectifiers too.
+    pub struct RequantizeParams {
+        pub types: Types,
+        pub above: Scale,
+        pub below: Scale,
+        /// 1 if results from below zero change their sign, after rounding.
+        pub negates_below: u32,
+        pub limits: Limits,
+    }
+}
+
+impl RequantizeParams {
+    #[inline(always)]
+    pub fn apply(&self, stored: i32) -> i32 {
+        let value = stored.wrapping_sub(self.limits.input_zero_point);
+        let scaled = if value < 0 { self.below } else { self.above }.apply(value);
+        let negates = value < 0 && self.negates_below != 0;
+        self.limits.quantized(if negates { scaled.wrapping_neg() } else { scaled })
+    }
+}
+
+impl Step {
+    /// The nearest stored value. NaN gives the zero point.
+    #[inline(always)]
+    pub fn quantize(self, real: f32, params: &ConvertParams) -> i32 {
+        let steps = real / self.scale;
+        let whole = steps as i32;
+        let rest = (steps - whole as f32).abs();
+        let is_tie_outwards = params.ties_to_even == 0 || whole & 1 == 1;
+        let outwards = i32::from((rest > 0.5) | ((rest == 0.5) & is_tie_outwards));
+        let rounded = whole.saturating_add(if steps < 0.0 { -outwards } else { outwards });
+        rounded.saturating_add(self.zero_point).max(params.min).min(params.max)
+    }
+
+    #[inline(always)]
+    pub fn dequantize(self, stored: i32) -> f32 {
+        stored.wrapping_sub(self.zero_point) as f32 * self.scale
+    }
+}
+
+fn check(stage: &Stage<'_>) -> Result<(), Fault> {
+    let (params, steps) = params_and_list::<ConvertParams, Step>(stage)?;
+    require(params.run != 0 && !steps.is_empty())?;
+    params.types.check(stage)
+}
+
+#[inline(always)]
+fn convert(call: &Call<'_>, apply: impl Fn(Step, i32, &ConvertParams) -> i32) -> Result<(), Fault> {
+    let (params, steps) = params_and_list::<ConvertParams, Step>(call)?;
+    params.types.each_block(call, |first, block| {
+        if let &[step] = steps {
+            return block.iter_mut().for_each(|value| *value = apply(step, *value, params));
+        }
+        for (offset, value) in block.iter_mut().enumerate() {
+            let run = first.wrapping_add(offset) / params.run.max(1) as usize;
+            let step = steps.get(run % steps.len().max(1)).copied().unwrap_or_default();
+            *value = apply(step, *value, params);
+        }
+    })
+}
+
+fn quantize(call: &Call<'_>) -> Result<(), Fault> {
+    convert(call, |step, bits, params| step.quantize(f32::from_bits(bits as u32), params))
+}
+
+fn dequantize(call: &Call<'_>) -> Result<(), Fault> {
+    convert(call, |step, stored, _| step.dequantize(stored).to_bits() as i32)
+}
+
+fn check_requantize(stage: &Stage<'_>) -> Result<(), Fault> {
+    stage.params::<RequantizeParams>()?.types.check(stage)
+}
+
+fn requantize(call: &Call<'_>) -> Result<(), Fault> {
+    let params = *call.params::<RequantizeParams>()?;
+    params.types.each_block(call, |_, block| {
+        block.iter_mut().for_each(|value| *value = params.apply(*value));
+    })
+}
+
+portable!(QUANTIZE, SPLITS | IN_PLACE, check, quantize);
+portable!(DEQUANTIZE, SPLITS | IN_PLACE, check, dequantize);
+portable!(REQUANTIZE, SPLITS | IN_PLACE, check_requantize, requantize);

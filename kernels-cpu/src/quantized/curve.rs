@@ -1,0 +1,123 @@
+//! Smooth functions of int16 values, interpolated in the table that is input 1.
+//!
+//! The kernel is [`elementwise`](super::elementwise).
+
+use pellet_runtime::DType;
+use pellet_runtime::kernel::{Call, Fault, Stage};
+
+use super::elementwise::Types;
+use crate::support::{choices, portable};
+
+const TYPES: Types = Types::new(DType::I16, DType::I16);
+
+choices! {
+    Curve {
+        /// From a [`SigmoidTable`], with 15 fraction bits.
+        Sigmoid = 0,
+        /// Likewise.
+        Tanh = 1,
+        /// From a [`Samples`].
+        Sampled = 2,
+    }
+}
+
+pellet_runtime::records! {
+    /// Takes a stored value to the real one times `3 * 4096`.
+    pub struct Stretch {
+        pub multiplier: i32,
+        /// To the right.
+        pub shift: u32,
+    }
+
+    pub struct CurveParams {
+        /// A [`Curve`].
+        pub curve: u32,
+        /// For the sigmoid and tanh.
+        pub stretch: Stretch,
+    }
+}
+
+impl Stretch {
+    #[inline(always)]
+    pub fn apply(self, stored: i32) -> i32 {
+        let half = (1u32.wrapping_shl(self.shift) >> 1) as i32;
+        stored.wrapping_mul(self.multiplier).wrapping_add(half).wrapping_shr(self.shift)
+    }
+}
+
+/// The sigmoid of each multiple of 1/24, with 16 fraction bits.
+#[derive(Clone, Copy)]
+pub struct SigmoidTable<'a>(&'a [u16; 256]);
+
+impl<'a> SigmoidTable<'a> {
+    pub fn open(stage: &Stage<'a>, input: usize) -> Result<Self, Fault> {
+        stage.constant(input)?.first_chunk().map(Self).ok_or(Fault::Mismatch)
+    }
+
+    /// The entry at a position with `bits` fraction bits, with as many more of its own.
+    #[inline(always)]
+    fn between(self, position: u32, bits: u32) -> Option<i32> {
+        let &[low, high] = self.0.get((position >> bits) as usize..)?.first_chunk()?;
+        let (low, high) = (i32::from(low), i32::from(high));
+        Some((low << bits) + (position & ((1 << bits) - 1)) as i32 * (high - low))
+    }
+
+    /// Takes a [stretched](Stretch) value.
+    #[inline(always)]
+    pub fn sigmoid(self, x: i32) -> i16 {
+        let upper = self.between(x.unsigned_abs(), 9).unwrap_or(0x7FFF << 10);
+        let value = if x < 0 { (1 << 25) - 1 - upper } else { upper };
+        ((value + (1 << 9)) >> 10) as i16
+    }
+
+    /// Takes a [stretched](Stretch) value, and gives `2 * sigmoid(2 * x) - 1`.
+    #[inline(always)]
+    pub fn tanh(self, x: i32) -> i16 {
+        let upper = self.between(x.unsigned_abs(), 8).unwrap_or(0xFFFF << 8) - (1 << 23);
+        let value = if x < 0 { -1 - upper } else { upper };
+        ((value + (1 << 7)) >> 8) as i16
+    }
+}
+
+/// A function's value at every 128th int16, and one past the last.
+#[derive(Clone, Copy)]
+pub struct Samples<'a>(&'a [i16; 513]);
+
+impl<'a> Samples<'a> {
+    pub fn open(stage: &Stage<'a>, input: usize) -> Result<Self, Fault> {
+        stage.constant(input)?.first_chunk().map(Self).ok_or(Fault::Mismatch)
+    }
+
+    #[inline(always)]
+    pub fn at(self, x: i16) -> i16 {
+        let index = usize::from((x as u16 ^ 0x8000) >> 7);
+        let (low, high) = (self.0[index], self.0[index + 1]);
+        let rise = (i32::from(high.wrapping_sub(low)) * i32::from(x & 127) + 64) >> 7;
+        low.wrapping_add(rise as i16)
+    }
+}
+
+fn check(stage: &Stage<'_>) -> Result<(), Fault> {
+    match Curve::from_code(stage.params::<CurveParams>()?.curve)? {
+        Curve::Sampled => Samples::open(stage, 1).map(drop)?,
+        Curve::Sigmoid | Curve::Tanh => SigmoidTable::open(stage, 1).map(drop)?,
+    }
+    TYPES.check(stage)
+}
+
+fn run(call: &Call<'_>) -> Result<(), Fault> {
+    let &CurveParams { curve, stretch } = call.params()?;
+    let (samples, table) = (Samples::open(call, 1), SigmoidTable::open(call, 1)?);
+    let curve = Curve::from_code(curve)?;
+    TYPES.each_block(call, |_, block| {
+        for value in block {
+            *value = i32::from(match curve {
+                Curve::Sigmoid => table.sigmoid(stretch.apply(*value)),
+                Curve::Tanh => table.tanh(stretch.apply(*value)),
+                Curve::Sampled => samples.map_or(0, |samples| samples.at(*value as i16)),
+            });
+        }
+    })
+}
+
+portable!(CURVE_I16, SPLITS | IN_PLACE, check, self::run);

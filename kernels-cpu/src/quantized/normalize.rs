@@ -1,0 +1,174 @@
+//! Quantised functions of whole vectors: further softmaxes, and division by the length.
+//!
+//! A unit is one row, which holds whole vectors. `SOFTMAX_I8_I16` and `LOG_SOFTMAX_I8` take the table
+//! of [`softmax`](crate::softmax). `SOFTMAX_I16` takes [`Samples`] of `exp(x)` from -10 to 0, and then
+//! of `1 / (1 + x)` from 0 to 1.
+
+use core::cell::Cell;
+
+use pellet_runtime::kernel::{Call, Fault, ReadCell, Stage, require};
+
+use super::curve::Samples;
+use super::{Activation, saturate_i16, saturating_shift_left};
+use crate::fixed_point::{Scale, doubling_high_mul, rounding_shift_right};
+use crate::softmax;
+use crate::softmax::portable::one_over_one_plus;
+use crate::support::{pieces, portable};
+
+/// The square root of a half, with 31 fraction bits.
+const ROOT_HALF: i32 = 1_518_500_250;
+
+pellet_runtime::records! {
+    pub struct NormalizeParams {
+        /// Elements in each vector.
+        pub depth: u32,
+        /// Of the input, for `L2_NORMALIZE_I8`.
+        pub zero_point: i32,
+        /// For the softmaxes: takes a distance from the largest value to an exponent.
+        pub scale: Scale,
+        /// For `LOG_SOFTMAX_I8`: takes an exponent back to a distance.
+        pub inverse: Scale,
+    }
+}
+
+fn check<T>(stage: &Stage<'_>) -> Result<(), Fault> {
+    let (depth, dims) = (stage.params::<NormalizeParams>()?.depth, stage.output_dims::<T>(0)?);
+    require(stage.input_dims::<T>(0)? == dims && dims.rows == stage.extent())?;
+    require(dims.len != 0 && dims.len.checked_rem(depth as usize) == Some(0))
+}
+
+#[inline(always)]
+fn each_vector<T: Activation>(
+    call: &Call<'_>,
+    compute: impl Fn(&NormalizeParams, &[ReadCell<T>], &[Cell<T>]),
+) -> Result<(), Fault> {
+    let params = call.params::<NormalizeParams>()?;
+    let (input, output, depth) = (call.input(0)?, call.output(0)?, params.depth as usize);
+    for row in call.range() {
+        for (values, cells) in pieces(input.row(row), depth).zip(pieces(output.row(row), depth)) {
+            compute(params, values, cells);
+        }
+    }
+    Ok(())
+}
+
+fn check_widening(stage: &Stage<'_>) -> Result<(), Fault> {
+    stage.constant::<i32>(1)?;
+    softmax::check::<i8, i16>(stage)
+}
+
+fn check_softmax_i16(stage: &Stage<'_>) -> Result<(), Fault> {
+    Samples::open(stage, 1)?;
+    Samples::open(stage, 2)?;
+    check::<i16>(stage)
+}
+
+fn softmax_i16(call: &Call<'_>) -> Result<(), Fault> {
+    let (exponentials, reciprocals) = (Samples::open(call, 1)?, Samples::open(call, 2)?);
+    each_vector::<i16>(call, |params, values, cells| {
+        let largest = i32::from(values.iter().map(ReadCell::get).fold(i16::MIN, i16::max));
+        let mut sum = 0u32;
+        for (cell, value) in cells.iter().zip(values) {
+            let exponent = params.scale.apply(i32::from(value.get()) - largest);
+            cell.set(exponentials.at(saturate_i16(exponent.wrapping_add(i16::MAX.into()))));
+            sum = sum.wrapping_add(cell.get() as u32);
+        }
+        // The sum is a power of two times a number from 1 to 2, which is centred for the table.
+        let bits = sum.max(2).ilog2();
+        let mantissa = (((u64::from(sum) << (31 - bits)) + (1 << 14)) >> 15) as i32;
+        let reciprocal = i64::from(reciprocals.at(saturate_i16(mantissa - (3 << 15))));
+        for cell in cells {
+            let share = (i64::from(cell.get()) * reciprocal + (1 << (bits - 1))) >> bits;
+            cell.set(share.clamp(0, i16::MAX.into()) as i16);
+        }
+    })
+}
+
+fn check_log_softmax(stage: &Stage<'_>) -> Result<(), Fault> {
+    stage.constant::<i32>(1)?;
+    check::<i8>(stage)
+}
+
+/// Results have 4 fraction bits and the zero point 127.
+fn log_softmax(call: &Call<'_>) -> Result<(), Fault> {
+    let table = call.constant::<i32>(1)?;
+    each_vector::<i8>(call, |params, values, cells| {
+        let largest = values.iter().map(ReadCell::get).fold(i8::MIN, i8::max);
+        let distance = |value: &ReadCell<i8>| largest.abs_diff(value.get());
+        let exponential = |value| table.get(usize::from(distance(value))).copied();
+        let terms = values.iter().filter_map(exponential).map(|it| rounding_shift_right(it, 12));
+        let log_sum = logarithm(terms.fold(0, i32::wrapping_add));
+        let too_low = params.inverse.apply(log_sum.wrapping_add(i32::MIN));
+        for (cell, value) in cells.iter().zip(values) {
+            let difference = -i32::from(distance(value));
+            let counts = exponential(value).is_some() && difference > too_low;
+            let log = params.scale.apply(difference).wrapping_sub(log_sum);
+            let result = rounding_shift_right(log, 22) + 127;
+            cell.set(if counts { result.clamp(-128, 127) as i8 } else { i8::MIN });
+        }
+    })
+}
+
+/// The natural logarithm, with 26 fraction bits, of a number from 1 with 19.
+///
+/// The number is split into a power of the root of 2 and a rest near the fourth root of a half, whose
+/// logarithm is a ratio of polynomials. The coefficients and the roundings are the reference's.
+fn logarithm(x: i32) -> i32 {
+    const CENTRE: i32 = 1_805_811_301;
+    const LOG_2: i32 = 1_488_522_236;
+    const CUBIC: i32 = 117_049_297;
+    const DIVISOR: [i32; 3] = [1_057_819_769, 127_690_142, 638_450_708];
+    let (times, x) = (doubling_high_mul, x.max(1));
+    let plus = i32::wrapping_add;
+
+    let (even, odd) = (x.leading_zeros(), times(x, ROOT_HALF).leading_zeros().wrapping_sub(1));
+    let even_rest = times(saturating_shift_left(x, even - 1), ROOT_HALF).saturating_mul(2);
+    let rest = even_rest.min(saturating_shift_left(x, odd));
+    let quarters = (4 * (12 - even as i32) + 1).max(4 * (12 - odd as i32) - 1);
+
+    let mean = ((i64::from(rest) + i64::from(CENTRE) + 1) >> 1) as i32;
+    let offset = rest.wrapping_sub(CENTRE).wrapping_mul(2);
+    let square = times(offset, offset);
+    let dividend = plus(times(offset, rest), times(times(offset, square), CUBIC));
+    let series = plus(plus(DIVISOR[0], offset), times(DIVISOR[1], square));
+    let divisor = plus(times(mean, series), times(DIVISOR[2], offset));
+    let log_rest = times(rounding_shift_right(dividend, 6), one_over_one_plus(divisor));
+    plus(times(quarters << 23, LOG_2), log_rest).saturating_mul(2)
+}
+
+/// `1 / sqrt(x)`, by five Newton steps on numbers with 28 fraction bits. Below 1, it is 1.
+pub fn inverse_root(x: i32) -> Scale {
+    if x <= 1 {
+        return Scale { multiplier: i32::MAX, shift: 0 };
+    }
+    // An even shift, which brings the top bit to place 27 or 28.
+    let pairs = (x.leading_zeros() as i32 - 1) / 2 - 1;
+    let normal = if pairs < 0 { x >> 2 } else { x << (2 * pairs) };
+    let half = rounding_shift_right(normal >> 1, 1);
+    let (times, mut estimate) = (doubling_high_mul, 1 << 28);
+    for _ in 0..5 {
+        let cube = saturating_shift_left(times(times(estimate, estimate), estimate), 6);
+        let next = times(3 << 27, estimate).wrapping_sub(times(half, cube));
+        estimate = saturating_shift_left(next, 3);
+    }
+    let (multiplier, shift) = (times(estimate, ROOT_HALF), pairs - 11);
+    Scale { multiplier: multiplier.wrapping_shl(shift.max(0) as u32), shift: shift.min(0) }
+}
+
+/// Results have 7 fraction bits.
+fn l2_normalize(call: &Call<'_>) -> Result<(), Fault> {
+    each_vector::<i8>(call, |params, values, cells| {
+        let centred = |value: &ReadCell<i8>| i32::from(value.get()).wrapping_sub(params.zero_point);
+        let squares = values.iter().map(|value| centred(value).wrapping_pow(2));
+        let inverse = inverse_root(squares.fold(0, i32::wrapping_add));
+        let scale = Scale { shift: inverse.shift + 7, ..inverse };
+        for (cell, value) in cells.iter().zip(values) {
+            cell.set(scale.apply(centred(value)).clamp(-128, 127) as i8);
+        }
+    })
+}
+
+portable!(SOFTMAX_I8_I16, SPLITS, check_widening, softmax::portable::quantized::<i16>);
+portable!(SOFTMAX_I16, SPLITS | IN_PLACE, check_softmax_i16, softmax_i16);
+portable!(LOG_SOFTMAX_I8, SPLITS | IN_PLACE, check_log_softmax, log_softmax);
+portable!(L2_NORMALIZE_I8, SPLITS | IN_PLACE, check::<i8>, l2_normalize);
