@@ -12,6 +12,7 @@ mod tensor;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
+pub use self::infer::broadcast;
 pub use self::op::Op;
 pub use self::tensor::{Data, Quant, Tensor, Type, describe_shape};
 use crate::Obstacle;

@@ -161,7 +161,7 @@ impl Tensor {
         self.data.as_ref().ok_or_else(|| Refusal(format!("{self} must be a constant")))
     }
 
-    pub(super) fn check(&self) -> Result<(), Refusal> {
+    pub fn check(&self) -> Result<(), Refusal> {
         ensure!(self.rank() <= MAX_RANK, "{self} has more than {MAX_RANK} axes");
         let mut dims = self.shape.iter();
         let bytes = dims.try_fold(self.dtype().size(), |bytes, &dim| bytes.checked_mul(dim.max(1)));

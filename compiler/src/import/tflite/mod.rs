@@ -1,150 +1,247 @@
 //! Imports TensorFlow Lite models.
+//!
+//! The importer walks the operators as an interpreter would, but on the graph's tensors in place of
+//! values. So subgraphs are inlined, loops are unrolled, and a variable is whichever tensor was last
+//! assigned to it.
 
+mod control;
 mod flatbuffer;
+mod flexbuffer;
 mod names;
+mod needed;
 mod operators;
 mod schema;
+mod site;
+mod sparse;
+mod state;
 
 use std::rc::Rc;
 
-use self::flatbuffer::Table;
 use self::schema::{Operator, Subgraph};
+use self::site::Site;
+use self::state::{Key, States};
 use super::Imported;
-use crate::error::{Refusal, refuse};
-use crate::graph::{Graph, Op, Origin, Port, Tensor, TensorId, Type};
-use crate::{Error, Options};
+use crate::error::{Refusal, ensure, refuse};
+use crate::graph::{Graph, Origin, Port, Tensor, TensorId};
+use crate::{Error, Obstacle, Options};
 
 pub fn is_tflite(file: &[u8]) -> bool {
     file.get(4..8) == Some(b"TFL3")
 }
 
+/// The operators that can be imported, as TFLite names them, in order.
+#[allow(dead_code, reason = "only the table of operators lists them")]
+pub fn operator_names() -> Vec<&'static str> {
+    let mut names: Vec<_> = operators::names().chain(control::NAMES).collect();
+    names.sort_unstable();
+    names
+}
+
 pub fn import(file: &[u8], options: &Options) -> Result<Imported, Error> {
     let subgraphs = schema::read(file)?;
     let main = subgraphs.first().ok_or_else(|| Error::Damaged("it has no graph".into()))?;
-    let mut importer =
-        Importer { main, graph: Graph::default(), values: vec![None; main.tensors.len()] };
-    let mut obstacles = Vec::new();
+    let outputs = chosen_outputs(main, options)?;
+    let mut importer = Importer {
+        subgraphs: &subgraphs,
+        graph: Graph::default(),
+        obstacles: Vec::new(),
+        states: States::new(&subgraphs),
+        budget: control::Budget::default(),
+    };
+    let mut frame = Frame::new(0, main);
 
-    let names: Vec<_> =
-        main.inputs.iter().map(|&index| main.tensors[index].name.as_str()).collect();
+    let names: Vec<_> = main.inputs.iter().map(|&index| &*main.tensors[index].name).collect();
     super::check_shape_names(&names, options)?;
     for (&index, name) in main.inputs.iter().zip(names) {
-        let declared: Vec<_> =
-            main.tensors[index].shape.iter().map(|&dim| dim.try_into().ok()).collect();
-        let shape = super::input_shape(name, &declared, options)?;
-        obstacles.extend(
-            importer.attempt("input", Some(index), |importer| importer.add_input(index, &shape)),
-        );
+        let shape = super::input_shape(name, &main.tensors[index].declared_shape(), options)?;
+        importer.attempt("input", name, |importer| importer.add_input(&mut frame, index, &shape));
     }
-    for operator in &main.operators {
-        let first_output = operator.outputs.first().copied();
-        if let Some(obstacle) = importer
-            .attempt(&operator.name, first_output, |importer| importer.add_operator(operator))
-        {
-            obstacles.push(obstacle);
-            importer.assume_stored(&operator.outputs);
-        }
+    importer.run(&mut frame, &outputs);
+    for &index in &outputs {
+        let name = &main.tensors[index].name;
+        importer.attempt("output", name, |importer| importer.add_output(&mut frame, index));
     }
-    for &index in &main.outputs {
-        let obstacle =
-            importer.attempt("output", Some(index), |importer| importer.add_output(index));
-        obstacles.extend(obstacle.filter(|_| obstacles.is_empty()));
+    let Importer { mut graph, obstacles, states, .. } = importer;
+    graph.variables = states.into_variables();
+    Ok(Imported { graph, obstacles })
+}
+
+fn chosen_outputs(main: &Subgraph<'_>, options: &Options) -> Result<Vec<usize>, Error> {
+    if options.outputs.is_empty() {
+        return Ok(main.outputs.clone());
     }
-    Ok(Imported { graph: importer.graph, obstacles })
+    let find = |name: &String| {
+        main.tensors.iter().position(|tensor| tensor.name == *name).ok_or_else(|| {
+            let names = main.tensors.iter().filter(|it| it.data.is_empty()).map(|it| &it.name);
+            let alike: Vec<_> = names.filter(|it| it.contains(name.as_str())).take(5).collect();
+            let hint = match alike[..] {
+                [] => "--emit ir lists its tensors".to_owned(),
+                _ => format!("it has {alike:?}"),
+            };
+            Error::Options(format!("--outputs names '{name}', which the model lacks; {hint}"))
+        })
+    };
+    options.outputs.iter().map(find).collect()
+}
+
+/// What one of the model's tensors has become.
+#[derive(Clone, Debug, PartialEq)]
+enum Value {
+    Tensor(TensorId),
+    /// The handle of a resource variable.
+    Handle(Key),
+}
+
+/// One walk through a subgraph.
+struct Frame<'a> {
+    index: usize,
+    subgraph: &'a Subgraph<'a>,
+    values: Vec<Option<Value>>,
+}
+
+impl<'a> Frame<'a> {
+    fn new(index: usize, subgraph: &'a Subgraph<'a>) -> Self {
+        Self { index, subgraph, values: vec![None; subgraph.tensors.len()] }
+    }
 }
 
 struct Importer<'a> {
-    main: &'a Subgraph<'a>,
+    subgraphs: &'a [Subgraph<'a>],
     graph: Graph,
-    /// What each of the model's tensors has become.
-    values: Vec<Option<TensorId>>,
+    obstacles: Vec<Obstacle>,
+    states: States,
+    budget: control::Budget,
 }
 
-impl Importer<'_> {
+impl<'a> Importer<'a> {
+    /// Adds the operators that `outputs` depend on.
+    fn run(&mut self, frame: &mut Frame<'a>, outputs: &[usize]) {
+        let subgraph = frame.subgraph;
+        for operator in needed::operators(subgraph, outputs, self.subgraphs) {
+            let named = operator.outputs.first().or(operator.inputs.iter().flatten().next());
+            let name = named.map_or("", |&index| &subgraph.tensors[index].name);
+            if !self.attempt(&operator.name, name, |it| it.add_operator(frame, operator)) {
+                self.assume_stored(frame, &operator.outputs);
+            }
+        }
+    }
+
+    /// Records a step's refusal as an obstacle, and says whether there was none.
     fn attempt(
         &mut self,
         operator: &str,
-        tensor: Option<usize>,
+        name: &str,
         step: impl FnOnce(&mut Self) -> Result<(), Refusal>,
-    ) -> Option<crate::Obstacle> {
-        let name = tensor.map(|index| self.main.tensors[index].name.clone()).unwrap_or_default();
-        self.graph.origin = Rc::new(Origin { operator: operator.to_owned(), name });
-        step(self).err().map(|refusal| self.graph.origin.obstacle(refusal))
+    ) -> bool {
+        let origin = Rc::new(Origin { operator: operator.to_owned(), name: name.to_owned() });
+        let outer = std::mem::replace(&mut self.graph.origin, origin.clone());
+        let outcome = step(self).map_err(|refusal| self.obstacles.push(origin.obstacle(refusal)));
+        self.graph.origin = outer;
+        outcome.is_ok()
     }
 
-    fn add_input(&mut self, index: usize, shape: &[usize]) -> Result<(), Refusal> {
-        let stored = &self.main.tensors[index];
+    fn add_input(
+        &mut self,
+        frame: &mut Frame<'a>,
+        index: usize,
+        shape: &[usize],
+    ) -> Result<(), Refusal> {
+        let stored = &frame.subgraph.tensors[index];
         let tensor = self.graph.add(Tensor::new(&stored.name, stored.ty()?, shape))?;
-        self.values[index] = Some(tensor);
+        frame.values[index] = Some(Value::Tensor(tensor));
         self.graph.inputs.push(Port { name: stored.name.clone(), tensor });
         Ok(())
     }
 
-    fn add_output(&mut self, index: usize) -> Result<(), Refusal> {
-        let tensor = self.value(index)?;
-        self.graph.outputs.push(Port { name: self.main.tensors[index].name.clone(), tensor });
+    fn add_output(&mut self, frame: &mut Frame<'a>, index: usize) -> Result<(), Refusal> {
+        let name = frame.subgraph.tensors[index].name.clone();
+        match self.tensor(frame, index) {
+            Ok(tensor) => self.graph.outputs.push(Port { name, tensor }),
+            Err(refusal) if self.obstacles.is_empty() => return Err(refusal),
+            // The operator that should have written it is listed already.
+            Err(_) => {}
+        }
         Ok(())
     }
 
-    fn add_operator(&mut self, operator: &Operator<'_>) -> Result<(), Refusal> {
-        let Some(convert) = operators::converter(&operator.name) else {
-            refuse!("the operator is not supported");
+    fn add_operator(
+        &mut self,
+        frame: &mut Frame<'a>,
+        operator: &'a Operator<'a>,
+    ) -> Result<(), Refusal> {
+        let first_new = self.graph.tensors.len();
+        let results = match operators::converter(&operator.name) {
+            Some(convert) => self.convert(frame, operator, convert)?,
+            None => self.control(frame, operator)?,
         };
-        let inputs =
-            operator.inputs.iter().map(|index| index.map(|index| self.value(index)).transpose());
-        let inputs = inputs.collect::<Result<_, _>>()?;
-        let types = operator.outputs.iter().map(|&index| self.main.tensors[index].ty());
-        let output_types = types.collect::<Result<_, _>>()?;
-        let mut site =
-            Site { graph: &mut self.graph, inputs, output_types, options: operator.options };
-        let results = convert(&mut site)?;
+        let (given, wanted) = (results.len(), operator.outputs.len());
+        ensure!(given >= wanted, "it gives {given} outputs, not {wanted}");
         for (&index, result) in operator.outputs.iter().zip(results) {
-            self.values[index] = Some(result);
+            match result {
+                Value::Tensor(id) if id.0 >= first_new => {
+                    self.graph[id].name.clone_from(&frame.subgraph.tensors[index].name);
+                }
+                _ => {}
+            }
+            frame.values[index] = Some(result);
         }
         Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        frame: &mut Frame<'a>,
+        operator: &'a Operator<'a>,
+        convert: operators::Converter,
+    ) -> Result<Vec<Value>, Refusal> {
+        let inputs = operator.inputs.iter().map(|it| it.map(|index| self.tensor(frame, index)));
+        let inputs = inputs.map(Option::transpose).collect::<Result<_, _>>()?;
+        let outputs = operator.outputs.iter().map(|&index| &frame.subgraph.tensors[index]);
+        let mut site = Site::new(&mut self.graph, operator, inputs, outputs.collect());
+        let results = convert(&mut site)?;
+        for (input, next) in site.into_updates() {
+            let index = operator.inputs[input].filter(|&it| frame.subgraph.tensors[it].is_variable);
+            if let Some(index) = index {
+                self.states.assign(&self.graph, Key::Tensor(frame.index, index), next)?;
+            }
+        }
+        Ok(results.into_iter().map(Value::Tensor).collect())
     }
 
     /// Takes the stored shapes for the outputs of a refused operator, so that later ones can be checked.
-    fn assume_stored(&mut self, outputs: &[usize]) {
+    fn assume_stored(&mut self, frame: &mut Frame<'a>, outputs: &[usize]) {
         for &index in outputs {
-            self.values[index] =
-                self.main.tensors[index].to_tensor().and_then(|tensor| self.graph.add(tensor)).ok();
+            let stored = frame.subgraph.tensors[index].to_tensor();
+            frame.values[index] = stored.and_then(|it| self.graph.add(it)).ok().map(Value::Tensor);
         }
     }
 
-    fn value(&mut self, index: usize) -> Result<TensorId, Refusal> {
-        if let Some(known) = self.values[index] {
-            return Ok(known);
+    fn value(&mut self, frame: &mut Frame<'a>, index: usize) -> Result<Value, Refusal> {
+        if let Some(known) = &frame.values[index] {
+            return Ok(known.clone());
         }
-        let tensor = self.main.tensors[index].to_tensor()?;
+        let stored = &frame.subgraph.tensors[index];
+        if stored.is_variable {
+            let key = Key::Tensor(frame.index, index);
+            return self.states.read(&mut self.graph, key, stored).map(Value::Tensor);
+        }
+        let tensor = stored.to_tensor()?;
         if tensor.data.is_none() && !tensor.shape.contains(&0) {
             refuse!("nothing gives {tensor} a value before it is used");
         }
-        Ok(*self.values[index].insert(self.graph.add(tensor)?))
+        Ok(frame.values[index].insert(Value::Tensor(self.graph.add(tensor)?)).clone())
+    }
+
+    fn tensor(&mut self, frame: &mut Frame<'a>, index: usize) -> Result<TensorId, Refusal> {
+        self.value(frame, index)?.tensor()
     }
 }
 
-/// One operator of the model, as its converter sees it.
-struct Site<'a> {
-    graph: &'a mut Graph,
-    inputs: Vec<Option<TensorId>>,
-    output_types: Vec<Type>,
-    options: Table<'a>,
-}
-
-impl Site<'_> {
-    fn optional(&self, index: usize) -> Option<TensorId> {
-        self.inputs.get(index).copied().flatten()
-    }
-
-    fn input(&self, index: usize) -> Result<TensorId, Refusal> {
-        self.optional(index).ok_or_else(|| Refusal(format!("its input {index} is missing")))
-    }
-
-    /// Adds the node that gives the operator's one output, with the type that the model stores.
-    fn finish(&mut self, op: Op, inputs: &[TensorId]) -> Result<Vec<TensorId>, Refusal> {
-        let ty =
-            self.output_types.first().cloned().ok_or_else(|| Refusal("it has no output".into()))?;
-        self.graph.apply_all(op, inputs, Some(ty))
+impl Value {
+    fn tensor(&self) -> Result<TensorId, Refusal> {
+        match self {
+            Self::Tensor(tensor) => Ok(*tensor),
+            Self::Handle(_) => refuse!("it uses a variable's handle as a tensor"),
+        }
     }
 }

@@ -3,12 +3,13 @@
 use pellet_runtime::DType;
 
 use super::flatbuffer::{OutOfBounds, Table};
-use super::names;
+use super::{names, sparse};
 use crate::Error;
 use crate::error::{Refusal, refuse};
 use crate::graph::{Data, Quant, Tensor, Type};
 
 const CUSTOM_CODE: i32 = 32;
+const INT4_CODE: u8 = 17;
 
 pub struct Subgraph<'a> {
     pub tensors: Vec<StoredTensor<'a>>,
@@ -21,9 +22,12 @@ pub struct StoredTensor<'a> {
     pub name: String,
     /// What the converter wrote, which is stale wherever an input's shape is not its default.
     pub shape: Vec<i32>,
+    /// As `shape`, with -1 for each free axis. It may be empty.
+    signature: Vec<i32>,
     type_code: u8,
     quant: Option<Quant>,
-    is_sparse: bool,
+    sparsity: Table<'a>,
+    pub is_variable: bool,
     pub data: &'a [u8],
 }
 
@@ -34,6 +38,7 @@ pub struct Operator<'a> {
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
     pub options: Table<'a>,
+    pub custom_options: &'a [u8],
 }
 
 impl From<OutOfBounds> for Error {
@@ -98,7 +103,9 @@ fn subgraph<'a>(
                 .map(|index| (index != -1).then(|| checked(index)).transpose())
                 .collect::<Result<_, _>>()?,
             outputs: indexes(each, 2)?,
-            options: each.table(4)?,
+            // The first union of options ran out of tags, so newer operators use a second.
+            options: each.table(if each.flag(11)? { 12 } else { 4 })?,
+            custom_options: each.bytes(5)?,
         });
     }
     let (inputs, outputs) = (indexes(table, 1)?, indexes(table, 2)?);
@@ -111,7 +118,9 @@ fn stored_tensor<'a>(table: Table<'a>, buffers: &[&'a [u8]]) -> Result<StoredTen
         shape: table.vector(0)?,
         type_code: table.scalar(1, 0)?,
         quant: quant(table.table(4)?)?,
-        is_sparse: !table.table(6)?.vector::<i32>(0)?.is_empty(),
+        signature: table.vector(7)?,
+        sparsity: table.table(6)?,
+        is_variable: table.flag(5)?,
         data: match table.scalar::<u32>(2, 0)? {
             0 => &[],
             index => lookup(buffers, index.into(), "buffer")?,
@@ -144,7 +153,7 @@ pub fn dtype(code: u8) -> Result<DType, Refusal> {
         4 => DType::I64,
         6 => DType::Bool,
         7 => DType::I16,
-        9 => DType::I8,
+        9 | INT4_CODE => DType::I8,
         18 => DType::Bf16,
         5 => refuse!("strings are not supported"),
         8 | 11 => refuse!("complex numbers are not supported"),
@@ -157,12 +166,19 @@ impl StoredTensor<'_> {
     pub fn ty(&self) -> Result<Type, Refusal> {
         let dtype = dtype(self.type_code)
             .map_err(|Refusal(reason)| Refusal(format!("tensor '{}': {reason}", self.name)))?;
-        let mut quant = self.quant.clone().filter(|_| !dtype.is_float());
+        let mut quant = self.quant.clone().filter(|_| !dtype.is_float() && dtype != DType::Bool);
         // Some converters leave a bias with its filter's axis, which TensorFlow Lite Micro ignores.
         if let (Some(quant), [_]) = (&mut quant, &self.shape[..]) {
             quant.axis = 0;
         }
         Ok(Type { dtype, quant })
+    }
+
+    /// An input's shape, with `None` for each free axis that the converter gave no size of its own.
+    pub fn declared_shape(&self) -> Vec<Option<usize>> {
+        let is_free = |axis: usize| self.signature.get(axis) == Some(&-1) && self.shape[axis] == 1;
+        let size = |axis: usize| self.shape[axis].try_into().ok().filter(|_| !is_free(axis));
+        (0..self.shape.len()).map(size).collect()
     }
 
     /// The tensor as it is stored, with its data if it is a constant.
@@ -172,10 +188,20 @@ impl StoredTensor<'_> {
         else {
             refuse!("tensor '{}' has the shape {:?}", self.name, self.shape);
         };
-        if self.is_sparse {
-            refuse!("tensor '{}' is sparse", self.name);
-        }
-        let data = (!self.data.is_empty()).then(|| Data::of(self.data));
-        Ok(Tensor { data, ..Tensor::new(&self.name, self.ty()?, &shape) })
+        let tensor = Tensor::new(&self.name, self.ty()?, &shape);
+        tensor.check()?;
+        let data = if !self.sparsity.vector::<i32>(0)?.is_empty() {
+            match sparse::densify(self.sparsity, &shape, self.data, tensor.dtype().size()) {
+                Some(dense) => Some(Data::of(&dense[..])),
+                None => refuse!("the sparse data of {tensor} is damaged"),
+            }
+        } else if self.data.is_empty() {
+            None
+        } else if self.type_code == INT4_CODE {
+            Some(Data::of(&sparse::unpack_int4(self.data, tensor.elements())[..]))
+        } else {
+            Some(Data::of(self.data))
+        };
+        Ok(Tensor { data, ..tensor })
     }
 }

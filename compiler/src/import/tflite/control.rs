@@ -1,0 +1,139 @@
+//! The operators that call subgraphs or work on resource variables.
+
+use super::schema::Operator;
+use super::state::Key;
+use super::{Frame, Importer, Value};
+use crate::error::{Refusal, ensure, refuse};
+use crate::graph::{Op, TensorId};
+
+pub const NAMES: [&str; 7] = [
+    "ASSIGN_VARIABLE",
+    "CALL_ONCE",
+    "IF",
+    "READ_VARIABLE",
+    "STABLEHLO_COMPOSITE",
+    "VAR_HANDLE",
+    "WHILE",
+];
+
+const MAX_DEPTH: usize = 16;
+const MAX_INLINED_OPERATORS: usize = 100_000;
+
+/// Stops a subgraph that calls itself, or a loop that never ends.
+#[derive(Default)]
+pub struct Budget {
+    depth: usize,
+    inlined: usize,
+}
+
+type Values = Result<Vec<Value>, Refusal>;
+
+impl<'a> Importer<'a> {
+    pub(super) fn control(&mut self, frame: &mut Frame<'a>, operator: &Operator<'a>) -> Values {
+        let name = operator.name.as_str();
+        match name {
+            "UNIQUE" | "WHERE" => refuse!("the size of its output depends on the data"),
+            "edgetpu-custom-op" | "ethos-u" => {
+                refuse!("it is compiled for an accelerator; use the model that it was made from")
+            }
+            _ if name.starts_with("Flex") => {
+                refuse!("it is a TensorFlow operator, not a TFLite one")
+            }
+            _ => ensure!(NAMES.contains(&name), "the operator is not supported"),
+        }
+        let inputs = operator.inputs.iter().flatten().map(|&index| self.value(frame, index));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let subgraph = |slot| operator.options.scalar::<u32>(slot, 0).map(|index| index as usize);
+        match (name, &inputs[..], &operator.outputs[..]) {
+            ("VAR_HANDLE", [], _) => Ok(vec![Value::Handle(Key::of_handle(operator)?)]),
+            ("READ_VARIABLE", [Value::Handle(key)], &[output]) => {
+                let stored = &frame.subgraph.tensors[output];
+                Ok(vec![Value::Tensor(self.states.read(&mut self.graph, key.clone(), stored)?)])
+            }
+            ("ASSIGN_VARIABLE", [Value::Handle(key), value], _) => {
+                self.states.assign(&self.graph, key.clone(), value.tensor()?).map(|()| Vec::new())
+            }
+            ("CALL_ONCE", [], _) => {
+                let was_starting = std::mem::replace(&mut self.states.is_starting, true);
+                let results = self.call(subgraph(0)?, &[]);
+                self.states.is_starting = was_starting;
+                results
+            }
+            ("STABLEHLO_COMPOSITE", ..) => self.call(subgraph(1)?, &inputs),
+            ("IF", [condition, rest @ ..], _) => {
+                self.branch(condition.tensor()?, [subgraph(0)?, subgraph(1)?], rest)
+            }
+            ("WHILE", ..) => self.unroll(subgraph(0)?, subgraph(1)?, inputs),
+            _ => refuse!("it has the wrong inputs or outputs"),
+        }
+    }
+
+    fn call(&mut self, index: usize, arguments: &[Value]) -> Values {
+        let Some(subgraph) = self.subgraphs.get(index) else {
+            refuse!("it calls subgraph {index}, which the model lacks");
+        };
+        ensure!(
+            subgraph.inputs.len() == arguments.len(),
+            "its inputs do not suit subgraph {index}"
+        );
+        ensure!(self.budget.depth < MAX_DEPTH, "its subgraphs nest more than {MAX_DEPTH} deep");
+        // Each call makes a frame, so its tensors count too.
+        self.budget.inlined += 1 + subgraph.operators.len().max(subgraph.tensors.len() / 64);
+        ensure!(
+            self.budget.inlined <= MAX_INLINED_OPERATORS,
+            "it unrolls to more than {MAX_INLINED_OPERATORS} operators"
+        );
+        let mut frame = Frame::new(index, subgraph);
+        for (&input, argument) in subgraph.inputs.iter().zip(arguments) {
+            frame.values[input] = Some(argument.clone());
+        }
+        let known = self.obstacles.len();
+        self.budget.depth += 1;
+        self.run(&mut frame, &subgraph.outputs);
+        self.budget.depth -= 1;
+        ensure!(self.obstacles.len() == known, "its subgraph has the obstacles above");
+        subgraph.outputs.iter().map(|&output| self.value(&mut frame, output)).collect()
+    }
+
+    /// A condition's value, if it is known now.
+    fn decided(&self, condition: TensorId) -> Result<Option<bool>, Refusal> {
+        let condition = &self.graph[condition];
+        ensure!(condition.bytes() == 1, "the condition, {condition}, must be one bool");
+        Ok(condition.data.as_ref().map(|data| data[0] != 0))
+    }
+
+    /// Takes the branch that a constant chooses, or else computes both and selects.
+    fn branch(&mut self, condition: TensorId, branches: [usize; 2], inputs: &[Value]) -> Values {
+        if let Some(holds) = self.decided(condition)? {
+            return self.call(branches[usize::from(!holds)], inputs);
+        }
+        let assignments = self.states.assignments;
+        let (first, second) = (self.call(branches[0], inputs)?, self.call(branches[1], inputs)?);
+        ensure!(
+            self.states.assignments == assignments,
+            "it assigns a variable under a condition that depends on the input"
+        );
+        let condition = self.graph.reshape(condition, &[])?;
+        let select = |(a, b): (&Value, &Value)| {
+            let (a, b) = (a.tensor()?, b.tensor()?);
+            let (first, second) = (&self.graph[a], &self.graph[b]);
+            let agree = first.shape == second.shape && first.ty == second.ty;
+            ensure!(agree, "its branches give {first} and {second}");
+            self.graph.apply(Op::Select, &[condition, a, b]).map(Value::Tensor)
+        };
+        first.iter().zip(&second).map(select).collect()
+    }
+
+    fn unroll(&mut self, test: usize, body: usize, mut values: Vec<Value>) -> Values {
+        loop {
+            let [condition] = &self.call(test, &values)?[..] else {
+                refuse!("its condition must be one value");
+            };
+            match self.decided(condition.tensor()?)? {
+                Some(true) => values = self.call(body, &values)?,
+                Some(false) => return Ok(values),
+                None => refuse!("how often it repeats depends on the input"),
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Converts each TFLite operator to graph nodes, with a file for each family.
+
+mod detection;
+mod elementwise;
+mod indexing;
+mod layers;
+mod rearrange;
+mod recurrent;
+mod reduce;
+mod resize;
+mod shapes;
+mod slicing;
+
+use super::site::{Converted, Site};
+
+pub type Converter = fn(&mut Site<'_>) -> Converted;
+
+/// Operators by name.
+type Family = &'static [(&'static str, Converter)];
+
+const FAMILIES: [Family; 10] = [
+    detection::OPERATORS,
+    elementwise::OPERATORS,
+    indexing::OPERATORS,
+    layers::OPERATORS,
+    rearrange::OPERATORS,
+    recurrent::OPERATORS,
+    reduce::OPERATORS,
+    resize::OPERATORS,
+    shapes::OPERATORS,
+    slicing::OPERATORS,
+];
+
+pub fn converter(name: &str) -> Option<Converter> {
+    FAMILIES.into_iter().flatten().find(|each| each.0 == name).map(|each| each.1)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FAMILIES.into_iter().flatten().map(|each| each.0)
+}

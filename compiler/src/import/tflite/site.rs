@@ -1,0 +1,264 @@
+//! One operator of the model, as its converter sees it.
+
+use pellet_runtime::DType;
+
+use super::flatbuffer::Table;
+use super::schema::{Operator, StoredTensor};
+use crate::error::{Refusal, ensure, refuse};
+use crate::graph::op::{BinaryOp, Clamp, Cut, Ties, UnaryOp};
+use crate::graph::{Graph, Op, TensorId, Type};
+
+/// An operator's outputs.
+pub type Converted = Result<Vec<TensorId>, Refusal>;
+type Added = Result<TensorId, Refusal>;
+
+pub struct Site<'a> {
+    pub graph: &'a mut Graph,
+    /// A builtin operator's options. The numbers that converters give are slots of this table.
+    pub options: Table<'a>,
+    pub custom_options: &'a [u8],
+    inputs: Vec<Option<TensorId>>,
+    outputs: Vec<&'a StoredTensor<'a>>,
+    updates: Vec<(usize, TensorId)>,
+}
+
+/// The same stored values under another scale.
+pub fn retyped(graph: &mut Graph, tensor: TensorId, ty: Type) -> Added {
+    let found = &graph[tensor];
+    ensure!(found.dtype() == ty.dtype, "the model has {} for {found}", ty.dtype);
+    if found.ty == ty {
+        return Ok(tensor);
+    }
+    graph.apply_as(Op::Reshape(found.shape.clone()), &[tensor], ty)
+}
+
+/// An axis of `rank`, which counts from the end if it is negative.
+pub fn axis_of(axis: i64, rank: usize) -> Result<usize, Refusal> {
+    let counted = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis });
+    counted.ok().filter(|&it| it < rank).ok_or_else(|| Refusal(format!("it has no axis {axis}")))
+}
+
+/// The inputs and options.
+impl<'a> Site<'a> {
+    pub fn new(
+        graph: &'a mut Graph,
+        operator: &Operator<'a>,
+        inputs: Vec<Option<TensorId>>,
+        outputs: Vec<&'a StoredTensor<'a>>,
+    ) -> Self {
+        let Operator { options, custom_options, .. } = *operator;
+        Self { graph, options, custom_options, inputs, outputs, updates: Vec::new() }
+    }
+
+    pub fn optional(&self, index: usize) -> Option<TensorId> {
+        self.inputs.get(index).copied().flatten()
+    }
+
+    pub fn input(&self, index: usize) -> Added {
+        self.optional(index).ok_or_else(|| Refusal(format!("its input {index} is missing")))
+    }
+
+    pub fn all_inputs(&self) -> Converted {
+        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    }
+
+    pub fn shape(&self, input: usize) -> Result<Vec<usize>, Refusal> {
+        Ok(self.graph[self.input(input)?].shape.clone())
+    }
+
+    /// The shape of an input that must have `N` axes.
+    pub fn dims<const N: usize>(&self, input: usize) -> Result<[usize; N], Refusal> {
+        let tensor = &self.graph[self.input(input)?];
+        tensor.shape[..].try_into().map_err(|_| Refusal(format!("{tensor} must have {N} axes")))
+    }
+
+    /// The values of a constant input. They are cut to a range that sums of a few cannot leave.
+    pub fn integers(&self, input: usize) -> Result<Vec<i64>, Refusal> {
+        let values = self.graph[self.input(input)?].integers()?;
+        Ok(values.into_iter().map(|value| value.clamp(-1 << 40, 1 << 40)).collect())
+    }
+
+    pub fn integer(&self, input: usize) -> Result<i64, Refusal> {
+        match self.integers(input)?[..] {
+            [value] => Ok(value),
+            _ => refuse!("{} must be one number", self.graph[self.input(input)?]),
+        }
+    }
+
+    pub fn float(&self, input: usize) -> Result<f32, Refusal> {
+        let tensor = &self.graph[self.input(input)?];
+        match tensor.values()?[..] {
+            [value] => Ok(value),
+            _ => refuse!("{tensor} must be one number"),
+        }
+    }
+
+    /// The values of a constant input that holds sizes.
+    pub fn sizes(&self, input: usize) -> Result<Vec<usize>, Refusal> {
+        let values = self.integers(input)?;
+        let fits = values.iter().all(|value| (0..=i32::MAX.into()).contains(value));
+        ensure!(fits, "{values:?} cannot be sizes");
+        Ok(values.into_iter().map(|value| value as usize).collect())
+    }
+
+    /// A size from the options. A negative one becomes 0, which shape inference refuses.
+    pub fn size(&self, slot: usize, default: i32) -> Result<usize, Refusal> {
+        Ok(self.options.scalar(slot, default)?.try_into().unwrap_or(0))
+    }
+
+    pub fn axis(&self, slot: usize, rank: usize) -> Result<usize, Refusal> {
+        axis_of(self.options.scalar::<i32>(slot, 0)?.into(), rank)
+    }
+
+    pub fn activation(&self, slot: usize) -> Result<Clamp, Refusal> {
+        Ok(match self.options.scalar::<u8>(slot, 0)? {
+            0 => Clamp::NONE,
+            1 => Clamp::RELU,
+            2 => Clamp { min: -1.0, max: 1.0 },
+            3 => Clamp::RELU6,
+            4 => refuse!("a fused tanh is not supported"),
+            code => refuse!("fused activation {code} is not supported"),
+        })
+    }
+
+    /// An input as f32, however compactly it is stored.
+    pub fn floats(&mut self, input: usize) -> Added {
+        let tensor = self.input(input)?;
+        match self.graph[tensor].dtype() {
+            DType::F16 | DType::Bf16 => self.graph.apply(Op::Cast(DType::F32), &[tensor]),
+            _ => self.graph.dequantized(tensor),
+        }
+    }
+
+    /// The weights in an input, as f32 if the activations in another are.
+    pub fn weights(&mut self, input: usize, activations: usize) -> Added {
+        let weights = self.input(input)?;
+        if self.graph[self.input(activations)?].dtype() != DType::F32 {
+            return Ok(weights);
+        }
+        let mut ty = self.graph[weights].ty.clone();
+        // Early converters marked symmetric int8 weights as uint8.
+        if ty.dtype == DType::U8 && self.graph[weights].quantization()?.zero_point == 0 {
+            ty.dtype = DType::I8;
+            let signed = self.graph.apply_as(Op::Cast(DType::I8), &[weights], ty)?;
+            return self.graph.apply(Op::Convert(Ties::AwayFromZero), &[signed]);
+        }
+        self.floats(input)
+    }
+}
+
+/// The outputs.
+impl<'a> Site<'a> {
+    pub fn output_count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    pub fn stored_output(&self) -> Result<&'a StoredTensor<'a>, Refusal> {
+        self.outputs.first().copied().ok_or_else(|| Refusal("it has no output".into()))
+    }
+
+    pub fn output_type(&self) -> Result<Type, Refusal> {
+        self.stored_output()?.ty()
+    }
+
+    /// Adds a node that computes in its first input's type, with the scale that the model stores.
+    pub fn compute(&mut self, op: Op, inputs: &[TensorId]) -> Added {
+        let (input, ty) = (&self.graph[inputs[0]], self.output_type()?);
+        let widens = matches!(
+            (&op, input.dtype()),
+            (Op::Softmax { .. } | Op::FullyConnected { .. } | Op::MatMul, DType::I8 | DType::U8)
+        );
+        let fits = input.dtype() == ty.dtype || widens && ty.quant.is_some();
+        ensure!(fits, "no kernel takes {input} to {}", ty.dtype);
+        ensure!(
+            input.ty.quant.is_none() || ty.quant.is_some() || input.dtype().size() > 2,
+            "its output has no scale"
+        );
+        self.graph.apply_as(op, inputs, ty)
+    }
+
+    pub fn finish(&mut self, op: Op, inputs: &[TensorId]) -> Converted {
+        Ok(vec![self.compute(op, inputs)?])
+    }
+
+    /// Gives the outputs their stored scales. The reference moves values without converting them.
+    pub fn give(&mut self, results: &[TensorId]) -> Converted {
+        let each = results.iter().zip(&self.outputs);
+        each.map(|(&result, stored)| retyped(self.graph, result, stored.ty()?)).collect()
+    }
+
+    /// Gives what an operator that only moves or chooses values makes of the inputs.
+    pub fn moved(&mut self, op: Op, inputs: &[TensorId]) -> Converted {
+        let result = self.graph.apply(op, inputs)?;
+        self.give(&[result])
+    }
+
+    pub fn give_reshaped(&mut self, result: TensorId, shape: &[usize]) -> Converted {
+        let reshaped = self.graph.reshape(result, shape)?;
+        self.give(&[reshaped])
+    }
+
+    /// Gives a result in the element type that the model stores.
+    pub fn give_cast(&mut self, result: TensorId) -> Converted {
+        let cast = self.cast(result, self.output_type()?.dtype)?;
+        self.give(&[cast])
+    }
+
+    /// Has a variable tensor among the inputs keep `next` for the next run.
+    pub fn update(&mut self, input: usize, next: TensorId) {
+        self.updates.push((input, next));
+    }
+
+    pub fn into_updates(self) -> Vec<(usize, TensorId)> {
+        self.updates
+    }
+}
+
+/// Steps that many operators are made of.
+impl Site<'_> {
+    pub fn binary(&mut self, op: BinaryOp, a: TensorId, b: TensorId) -> Added {
+        self.graph.apply(Op::Binary { op, clamp: Clamp::NONE }, &[a, b])
+    }
+
+    /// `x op value`, with the value in the type of `x`.
+    pub fn with(&mut self, op: BinaryOp, x: TensorId, value: f32) -> Added {
+        let value = self.graph.constant(&[], &[value])?;
+        let value = self.cast(value, self.graph[x].dtype())?;
+        self.binary(op, x, value)
+    }
+
+    pub fn unary(&mut self, op: UnaryOp, x: TensorId) -> Added {
+        self.graph.apply(Op::Unary(op), &[x])
+    }
+
+    pub fn clamp(&mut self, clamp: Clamp, x: TensorId) -> Added {
+        if clamp == Clamp::NONE { Ok(x) } else { self.graph.apply(Op::Clamp(clamp), &[x]) }
+    }
+
+    pub fn cast(&mut self, x: TensorId, dtype: DType) -> Added {
+        if self.graph[x].dtype() == dtype { Ok(x) } else { self.graph.apply(Op::Cast(dtype), &[x]) }
+    }
+
+    pub fn transpose(&mut self, x: TensorId, order: &[usize]) -> Added {
+        self.graph.apply(Op::Transpose(order.to_vec()), &[x])
+    }
+
+    /// `count` indexes along one axis, from `start`.
+    pub fn span(&mut self, x: TensorId, axis: usize, start: usize, count: usize) -> Added {
+        let cut =
+            |(each, &dim)| if each == axis { Cut::span(start, count) } else { Cut::span(0, dim) };
+        self.graph.apply(Op::Slice(self.graph[x].shape.iter().enumerate().map(cut).collect()), &[x])
+    }
+
+    /// Adds zeros before and after each axis.
+    pub fn pad(&mut self, x: TensorId, amounts: Vec<(usize, usize)>) -> Added {
+        let (zero, mode) = (self.graph.zero_like(x)?, crate::graph::op::PadMode::Constant);
+        self.graph.apply(Op::Pad { amounts, mode }, &[x, zero])
+    }
+
+    /// The int32 numbers from 0.
+    pub fn count_up(&mut self, len: usize) -> Added {
+        ensure!(len <= 1 << 28, "it counts to {len}, which is too far");
+        self.graph.constant(&[len], &(0..len as i32).collect::<Vec<_>>())
+    }
+}
