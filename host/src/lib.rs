@@ -4,6 +4,8 @@ pub mod arrays;
 mod atomic;
 pub mod boards;
 mod c_source;
+mod plan_page;
 
 pub use atomic::write_atomically;
 pub use c_source::CSource;
+pub use plan_page::plan_page;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use pellet_compiler::{Error, Options, Ram, Target};
+use pellet_compiler::{Apart, Error, Options, Ram, Target};
 use pellet_host::boards::{Board, Image};
 use pellet_loader::OwnedBlob;
 use pellet_runtime::format::MAGIC;
@@ -69,14 +69,16 @@ impl CompileFlags {
 
     /// Compiles a model file.
     pub fn compile(&self, model: &Path) -> Result<Vec<u8>> {
-        let bytes = match pellet_compiler::compile(model, &self.options()) {
-            Err(error @ Error::Read { .. }) => return Err(error.into()),
-            outcome => outcome.with_context(|| model.display().to_string())?,
-        };
+        let bytes = naming(model, pellet_compiler::compile(model, &self.options()))?;
         if let Some(board) = &self.board {
             board.check(&Image::new(bytes.clone())?)?;
         }
         Ok(bytes)
+    }
+
+    /// Compiles a model file, with its weights kept apart.
+    pub fn compile_apart(&self, model: &Path) -> Result<Apart> {
+        naming(model, pellet_compiler::compile_apart(model, &self.options()))
     }
 
     /// Opens a blob, or compiles a model.
@@ -112,6 +114,14 @@ impl CompileFlags {
             ("--meta", !self.metadata.is_empty()),
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+}
+
+/// Puts the model's name before an error that lacks it.
+fn naming<T>(model: &Path, outcome: Result<T, Error>) -> Result<T> {
+    match outcome {
+        Err(error @ Error::Read { .. }) => Err(error.into()),
+        outcome => outcome.with_context(|| model.display().to_string()),
     }
 }
 

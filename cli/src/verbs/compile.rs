@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use pellet_compiler::Apart;
 use pellet_host::CSource;
-use pellet_loader::OwnedBlob;
+use pellet_loader::{OwnedBlob, weights_file_name};
 use pellet_runtime::Blob;
 
 use super::inspect;
@@ -25,6 +26,10 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = Emit::Blob)]
     emit: Emit,
 
+    /// Write the weights beside the blob, in a file named by their hash that other blobs can share
+    #[arg(long, conflicts_with_all = ["emit", "board"])]
+    weights_apart: bool,
+
     /// Print what `inspect --json` would
     #[arg(long)]
     json: bool,
@@ -43,6 +48,10 @@ enum Emit {
 
 pub fn run(args: &Args) -> Result<()> {
     let (blob, output) = match args.emit {
+        Emit::Blob if args.weights_apart => {
+            let output = args.output("pellet")?;
+            (save_apart(&args.compile.compile_apart(&args.model)?, &output)?, output)
+        }
         Emit::Blob => {
             let (bytes, output) = (args.compile.compile(&args.model)?, args.output("pellet")?);
             let blob = OwnedBlob::from_bytes(&bytes)?;
@@ -75,6 +84,18 @@ impl Args {
         }
         Ok(output)
     }
+}
+
+/// The weights go first, so that a blob never names a file that is not there.
+fn save_apart(apart: &Apart, path: &Path) -> Result<OwnedBlob> {
+    let blob = OwnedBlob::from_bytes(&apart.blob)?;
+    if let Some(named) = blob.blob().weights_file() {
+        let weights = path.with_file_name(weights_file_name(&named));
+        report::save(&weights, &apart.weights)?;
+        report::note(format_args!("{}: {} bytes of weights", weights.display(), named.len));
+    }
+    report::save(path, &apart.blob)?;
+    Ok(blob)
 }
 
 fn save_as_c(blob: Blob<'_>, path: &Path) -> Result<()> {

@@ -9,7 +9,7 @@ use pellet_runtime::format::{KernelId, SectionKind};
 use pellet_runtime::{Blob, Port};
 use serde_json::{Map, Value, json};
 
-use crate::report::print;
+use crate::report::{print, save};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(long)]
     stages: bool,
 
+    /// Also write a page that draws the memory plan
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -28,6 +32,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let owned = OwnedBlob::open_without_weights(&args.blob)?;
     let blob = owned.blob();
+    if let Some(page) = &args.html {
+        let title = args.blob.file_name().unwrap_or_default().to_string_lossy();
+        save(page, pellet_host::plan_page(&title, &blob).as_bytes())?;
+    }
     if args.json {
         return print(to_json(&blob));
     }

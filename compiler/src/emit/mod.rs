@@ -39,6 +39,8 @@ impl<'a> Pool<'a> {
     }
 
     fn label(&mut self, name: &'a str) -> Span {
+        // TFLite's converter joins the names of all that it fused.
+        let name = name.rsplit(';').next().unwrap_or(name);
         self.text(&name[name.ceil_char_boundary(name.len().saturating_sub(MAX_LABEL_BYTES))..])
     }
 }

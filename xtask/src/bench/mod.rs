@@ -1,6 +1,8 @@
 //! Measures Pellet beside its peers. Each suite is a file here, and prints Markdown.
 
+mod compiler;
 mod host;
+mod memory;
 mod python;
 mod table;
 
@@ -21,6 +23,8 @@ struct Suite {
 /// The first is the default.
 const SUITES: &[Suite] = &[
     Suite { name: "host", usage: host::USAGE, run: host::run },
+    Suite { name: "memory", usage: memory::USAGE, run: memory::run },
+    Suite { name: "compiler", usage: compiler::USAGE, run: compiler::run },
     Suite { name: "python", usage: python::USAGE, run: python::run },
 ];
 
