@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use pellet_kernels_cpu::copy::Move;
+use pellet_kernels_cpu::id;
 use pellet_runtime::format::KernelId;
+use zerocopy::IntoBytes;
 
 use crate::graph::{Data, Origin, Tensor};
 
@@ -115,6 +118,14 @@ pub struct Stage {
 impl Stage {
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
         self.inputs.iter().chain(&self.outputs)
+    }
+
+    /// The source and the target, if all that it does is copy each row whole.
+    pub fn row_copy(&self) -> Option<(View, View)> {
+        let ([input], [output]) = (&self.inputs[..], &self.outputs[..]) else { return None };
+        let whole_row = Move { run: output.view.row_bytes as u32, ..Move::default() };
+        let is_plain = self.kernel == id::COPY && self.params == whole_row.as_bytes();
+        is_plain.then_some((input.view, output.view))
     }
 }
 

@@ -72,9 +72,10 @@ class Tall(Network):
         return self._layer("CONCATENATION", inputs, options, real, quant=x.tensor.quant)
 
     def cropped(self, x: Value) -> Value:
-        top = min(self.pick(1, 3), x.shape[1] - 1)
-        bounds = [self.graph.constant(np.array(it, np.int32)) for it in ([0, top, 0, 0], [-1] * 4)]
-        options, real = schema.SliceOptionsT(), x.real[:, :, top:]
+        top, left = min(self.pick(0, 1, 3), x.shape[1] - 1), min(self.pick(0, 1), x.shape[2] - 1)
+        corner = [0, top, left, 0]
+        bounds = [self.graph.constant(np.array(it, np.int32)) for it in (corner, [-1] * 4)]
+        options, real = schema.SliceOptionsT(), x.real[:, :, top:, left:]
         return self._layer("SLICE", [x.tensor, *bounds], options, real, quant=x.tensor.quant)
 
     def refolded(self, x: Value) -> Value:
@@ -96,7 +97,15 @@ def tall(seed: int) -> cases.Case:
     )
     x, outputs = net.input(rng.normal(size=shape)), []
     layers = [net.plain, net.spatial, net.residual] * 3
-    layers += [net.pooled, net.gated, net.doubled, net.joined, net.cropped, net.refolded]
+    layers += [
+        net.pooled,
+        net.gated,
+        net.doubled,
+        net.joined,
+        net.cropped,
+        net.cropped,
+        net.refolded,
+    ]
     for _ in range(rng.integers(3, 10)):
         x = layers[rng.integers(len(layers))](x)
         if rng.random() < 0.08:
@@ -109,7 +118,10 @@ def tall(seed: int) -> cases.Case:
 
 
 def history(frames: int, kept: int) -> cases.Case:
-    """Each run brings `frames` rows, and a filter also sees the `kept` rows before them."""
+    """Each run brings `frames` rows, and a filter also sees the `kept` rows before them.
+
+    If `kept` is even, the filter sees only some of the channels.
+    """
     rng, quant, channels = np.random.default_rng(frames * 100 + kept), Quant(0.05, 3), 8
     graph = Graph()
     start = graph.subgraph()
@@ -133,13 +145,18 @@ def history(frames: int, kept: int) -> cases.Case:
     bounds = [graph.constant(np.array(it, np.int32)) for it in ([0, frames, 0, 0], rows(kept))]
     graph.op("SLICE", [joined, *bounds], [new], schema.SliceOptionsT())
     graph.op("ASSIGN_VARIABLE", [handles[1], new], [], schema.AssignVariableOptionsT())
+    if kept % 2 == 0:
+        channels //= 2
+        whole, joined = joined, graph.tensor(rows(kept + frames), np.int8, quant)
+        bounds = [graph.constant(np.array(it, np.int32)) for it in ([0, 0, 0, 3], joined.shape)]
+        graph.op("SLICE", [whole, *bounds], [joined], schema.SliceOptionsT())
     taps = graph.constant(rng.integers(-127, 128, rows(kept + 1)).astype(np.int8), Quant(0.002))
     bias = graph.constant(np.zeros(channels, np.int32), Quant(0.05 * 0.002))
     y = graph.tensor(rows(frames), np.int8, quant)
     options = schema.DepthwiseConv2DOptionsT(depthMultiplier=1)
     Window((kept + 1, 1), padding="VALID").options(options, "NONE")
     graph.op("DEPTHWISE_CONV_2D", [joined, taps, bias], [y], options)
-    inputs = rng.integers(-128, 128, (2 * (kept + frames) + 1, *rows(frames))).astype(np.int8)
+    inputs = rng.integers(-128, 128, (2 * (kept + frames) + 1, *x.shape)).astype(np.int8)
     return cases.Case(f"history_{frames}_{kept}", graph.build([y]), [inputs])
 
 

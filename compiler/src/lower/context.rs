@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use pellet_runtime::format::MAX_PORTS;
 
-use super::{rearrange, state_ring};
+use super::{rearrange, state_ring, strided_view};
 use crate::error::{Refusal, ensure};
 use crate::graph::{Data, Graph, Node, Origin, Tensor, TensorId};
 use crate::stages::{Access, Buffer, BufferId, Home, Operand, Port, Stage, Stages, View};
@@ -140,6 +140,7 @@ impl<'a> Lowering<'a> {
         }
         let mut stages = Stages { list, ..self.stages };
         if self.options.fuse {
+            strided_view::read_slices_in_place(&mut stages);
             state_ring::rotate_histories(&mut stages);
         }
         Ok(stages)

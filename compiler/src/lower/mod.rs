@@ -19,6 +19,7 @@ mod resize;
 pub mod scales;
 mod softmax;
 mod state_ring;
+mod strided_view;
 mod suppression;
 mod volume;
 mod widen;

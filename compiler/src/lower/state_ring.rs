@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pellet_kernels_cpu::copy::{Move, TurnParams};
+use pellet_kernels_cpu::copy::TurnParams;
 use pellet_kernels_cpu::id;
 use zerocopy::IntoBytes;
 
@@ -78,11 +78,7 @@ fn history(
 
 /// The source and the target of a stage that copies one run of bytes.
 fn plain_copy(stage: &Stage) -> Option<(View, View)> {
-    let ([input], [output]) = (&stage.inputs[..], &stage.outputs[..]) else { return None };
-    let whole_row = Move { run: output.view.row_bytes as u32, ..Move::default() };
-    let is_plain = stage.kernel == id::COPY && stage.params == whole_row.as_bytes();
-    (is_plain && input.view.is_dense() && output.view.is_dense())
-        .then_some((input.view, output.view))
+    stage.row_copy().filter(|(source, target)| source.is_dense() && target.is_dense())
 }
 
 /// Gives a ring its rotor, and makes the stage that turns it.

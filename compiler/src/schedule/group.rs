@@ -251,12 +251,14 @@ fn touches<'a>(
 ) -> impl Iterator<Item = Touch> {
     let (step, is_whole) = (step as usize, operand.access == Access::Whole);
     let turns = stage.extent.div_ceil(step);
-    (0..if is_whole { 1 } else { turns }).map(move |turn| Touch {
-        turns: (turn as u32, if is_whole { turns - 1 } else { turn } as u32),
-        bands: store.bands_of(
-            &operand.view,
-            operand.rows_of(turn * step..stage.extent.min((turn + 1) * step)),
-        ),
+    (0..if is_whole { 1 } else { turns }).map(move |turn| {
+        let last_turn = if is_whole { turns - 1 } else { turn };
+        let mut rows = operand.rows_of(turn * step..stage.extent.min((turn + 1) * step));
+        // A window may see only padding, but the verifier still counts its operand as in use.
+        if rows.is_empty() && last_turn == turns - 1 {
+            rows = operand.view.rows - 1..operand.view.rows;
+        }
+        Touch { turns: (turn as u32, last_turn as u32), bands: store.bands_of(&operand.view, rows) }
     })
 }
 
