@@ -55,10 +55,13 @@ def litert_reference(model: bytes) -> Engine:
 
 
 def onnxruntime(model: bytes) -> Engine:
-    """ONNX Runtime, for ONNX models."""
-    from onnxruntime import InferenceSession
+    """ONNX Runtime, for ONNX models, running each node as it is written."""
+    from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
 
-    session = InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = SessionOptions()
+    options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    session = InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
@@ -86,7 +89,7 @@ class Case:
 
 
 def write(folder: Path, cases: Iterable[Case]) -> None:
-    rows = ["name\toracle\ttolerance\tshapes"]
+    rows = []
     for case in cases:
         home = folder / case.name
         home.mkdir(parents=True, exist_ok=True)
@@ -95,7 +98,12 @@ def write(folder: Path, cases: Iterable[Case]) -> None:
         np.savez(home / "inputs.npz", *case.inputs)
         np.savez(home / "expected.npz", *case.expected)
         rows.append(f"{case.name}\t{case.oracle}\t{case.tolerance}\t{' '.join(case.shapes)}")
-    (folder / "MANIFEST.tsv").write_text("\n".join(rows) + "\n")
+    write_manifest(folder, rows)
+
+
+def write_manifest(folder: Path, rows: Sequence[str]) -> None:
+    header = "name\toracle\ttolerance\tshapes"
+    (folder / "MANIFEST.tsv").write_text("\n".join([header, *rows]) + "\n")
 
 
 def main(cases: Iterable[Case]) -> None:

@@ -22,6 +22,9 @@ impl Venv {
     /// Engines that only benchmarks use, and only on request.
     pub const PEERS: Self = Self { name: "peers", requirements: "peers.txt" };
 
+    /// What exports published models, only on request.
+    pub const MODELS: Self = Self { name: "zoo", requirements: "models.txt" };
+
     /// The file that pins its packages.
     pub fn requirements(&self) -> PathBuf {
         paths::root().join("xtask/setup").join(self.requirements)

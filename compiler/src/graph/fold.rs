@@ -2,6 +2,7 @@
 
 use pellet_runtime::Pipeline;
 
+use super::op::Ties;
 use super::{Data, Graph, Node, Op, Port, TensorId};
 use crate::error::Refusal;
 use crate::{Error, Options, Target, execute, lower};
@@ -32,7 +33,23 @@ pub(super) fn fold(graph: &mut Graph, node: &Node) -> Result<bool, Refusal> {
     for (&id, data) in node.outputs.iter().zip(values) {
         graph[id].data = Some(data);
     }
+    if let Some(source) = quantized_source(graph, node)? {
+        graph.quantized_sources.insert(node.outputs[0], source);
+    }
     Ok(true)
+}
+
+/// The quantised constant that a folded node's output stands for, which a quantised operator needs.
+fn quantized_source(graph: &mut Graph, node: &Node) -> Result<Option<TensorId>, Refusal> {
+    let input = node.inputs[0];
+    match (&node.op, graph.quantized_sources.get(&input).copied()) {
+        (Op::Convert(Ties::ToEven), _) if graph[input].ty.quant.is_some() => Ok(Some(input)),
+        (Op::Reshape(_), Some(source)) if graph[source].quantization().is_err() => Ok(None),
+        (Op::Reshape(_) | Op::Transpose(_), Some(source)) => {
+            graph.apply(node.op.clone(), &[source]).map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 /// A graph of this one node.

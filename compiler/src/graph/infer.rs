@@ -41,7 +41,9 @@ pub(super) fn outputs(op: &Op, inputs: &[&Tensor]) -> Result<Vec<(Type, Shape)>,
         (Op::Lstm { .. }, [x, hidden, cell, gates @ ..]) => lstm(x, hidden, cell, gates)?,
         (_, [first, ..]) => {
             let mut ty = first.ty.clone();
-            if let (Op::Transpose(order), Some(quant)) = (op, &mut ty.quant) {
+            if let (Op::Transpose(order), Some(quant)) = (op, &mut ty.quant)
+                && quant.is_per_axis()
+            {
                 quant.axis = order.iter().position(|&axis| axis == quant.axis).unwrap_or(0);
             }
             vec![(ty, shape(op, inputs)?)]

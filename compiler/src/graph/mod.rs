@@ -9,6 +9,7 @@ mod infer;
 pub mod op;
 mod tensor;
 
+use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
@@ -69,6 +70,8 @@ pub struct Graph {
     pub variables: Vec<Variable>,
     /// What the nodes being added came from.
     pub origin: Rc<Origin>,
+    /// For a constant that ONNX's dequantising gave, the quantised constant with the same values.
+    pub quantized_sources: HashMap<TensorId, TensorId>,
 }
 
 impl Graph {

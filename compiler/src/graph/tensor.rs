@@ -157,6 +157,14 @@ impl Tensor {
         })
     }
 
+    /// Its value, if it is a float constant of one element.
+    pub fn number(&self) -> Option<f32> {
+        self.data
+            .as_ref()
+            .filter(|_| self.dtype() == DType::F32)
+            .and_then(|it| f32::read_from_bytes(it).ok())
+    }
+
     pub fn constant_data(&self) -> Result<&Data, Refusal> {
         self.data.as_ref().ok_or_else(|| Refusal(format!("{self} must be a constant")))
     }

@@ -1,5 +1,8 @@
 //! Reads a model file into a [`Graph`].
 
+#[cfg(test)]
+mod manual;
+mod onnx;
 mod tflite;
 
 use std::path::Path;
@@ -13,7 +16,6 @@ const MAX_MODEL_BYTES: usize = (1 << 31) - 1;
 pub struct Model<'a> {
     pub bytes: &'a [u8],
     /// Where its external data may lie.
-    #[allow(dead_code, reason = "only ONNX has external data")]
     pub folder: Option<&'a Path>,
 }
 
@@ -33,10 +35,11 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 pub fn import(model: &Model<'_>, options: &Options) -> Result<Imported, Error> {
-    if !tflite::is_tflite(model.bytes) {
-        return Err(Error::UnknownFormat);
+    if tflite::is_tflite(model.bytes) {
+        tflite::import(model.bytes, options)
+    } else {
+        onnx::import(model, options)
     }
-    tflite::import(model.bytes, options)
 }
 
 /// Refuses a `--shape` for an input that the model does not have.

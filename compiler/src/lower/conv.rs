@@ -22,6 +22,9 @@ pub fn conv(
     if slides.len() == 3 {
         return volume::conv(cx, node, slides, groups, clamp);
     }
+    if cx.graph[node.inputs[1]].data.is_none() {
+        return super::computed_filter::conv(cx, node, slides, groups, clamp);
+    }
     let [input, weights, output] =
         [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
     let window = pool::window(input, output, &weights.shape[1..], slides);

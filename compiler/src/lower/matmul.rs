@@ -6,8 +6,9 @@ use pellet_runtime::DType;
 use zerocopy::IntoBytes;
 
 use super::{Lowered, Lowering, Outcome, unsupported_types};
+use crate::error::Refusal;
 use crate::graph::op::{BinaryOp, Clamp};
-use crate::graph::{Node, Op};
+use crate::graph::{Graph, Node, Op, TensorId};
 use crate::stages::{Access, Stage};
 
 pub fn matmul(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
@@ -57,18 +58,27 @@ pub fn matmul(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
 /// A fully connected layer whose weights or bias are computed at run time.
 pub fn dynamic_fully_connected(cx: &mut Lowering<'_>, node: &Node, clamp: Clamp) -> Outcome {
     let graph = &mut cx.graph;
-    let [outputs, depth] = [0, 1].map(|axis| graph[node.inputs[1]].shape[axis]);
+    let depth = graph[node.inputs[1]].channels();
     let vectors =
         graph.reshape(node.inputs[0], &[graph[node.inputs[0]].elements() / depth, depth])?;
     let matrix = graph.apply(Op::Transpose(vec![1, 0]), &node.inputs[1..2])?;
     let product = graph.apply(Op::MatMul, &[vectors, matrix])?;
-    let result = match node.inputs.get(2) {
+    Ok(finish_layer(graph, node, product, clamp)?.into())
+}
+
+/// Applies a layer's bias and clamp to its sums of products.
+pub fn finish_layer(
+    graph: &mut Graph,
+    layer: &Node,
+    sums: TensorId,
+    clamp: Clamp,
+) -> Result<TensorId, Refusal> {
+    match layer.inputs.get(2) {
         Some(&bias) => {
-            let bias = graph.reshape(bias, &[outputs])?;
-            graph.apply(Op::Binary { op: BinaryOp::Add, clamp }, &[product, bias])?
+            let bias = graph.reshape(bias, &[graph[bias].elements()])?;
+            graph.apply(Op::Binary { op: BinaryOp::Add, clamp }, &[sums, bias])
         }
-        None if clamp == Clamp::NONE => product,
-        None => graph.apply(Op::Clamp(clamp), &[product])?,
-    };
-    Ok(result.into())
+        None if clamp == Clamp::NONE => Ok(sums),
+        None => graph.apply(Op::Clamp(clamp), &[sums]),
+    }
 }

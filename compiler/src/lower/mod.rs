@@ -4,6 +4,7 @@
 //! tensor that they compute, and those nodes are lowered in turn.
 
 mod binary;
+mod computed_filter;
 mod context;
 mod conv;
 mod conv_transpose;

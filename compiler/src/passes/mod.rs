@@ -1,18 +1,37 @@
 //! Rewrites of the graph that leave its results as they were.
 
+mod activations;
 mod channels;
+mod flow;
+mod fuse;
+mod layout;
+mod order;
 mod padding;
 mod prune;
+mod qdq;
 
+use crate::error::Refusal;
 use crate::graph::Graph;
 use crate::{Error, Options};
 
 pub fn run(graph: &mut Graph, options: &Options) -> Result<(), Error> {
-    if options.fuse {
-        padding::fuse_padding(graph);
+    simplify(graph, options)
+        .map_err(|refusal| Error::Obstacles(vec![graph.origin.obstacle(refusal)]))
+}
+
+/// A pass that counts a tensor's readers needs the graph pruned first.
+fn simplify(graph: &mut Graph, options: &Options) -> Result<(), Refusal> {
+    // These two decide a model's layout and arithmetic, so they always run.
+    for pass in [layout::sink_transposes, qdq::fold] {
+        prune::prune(graph);
+        pass(graph)?;
     }
     prune::prune(graph);
     if options.fuse {
+        padding::fuse_padding(graph);
+        activations::recognize(graph);
+        prune::prune(graph);
+        fuse::fuse(graph)?;
         channels::remove_idle(graph, options.target.resolved());
     }
     Ok(())

@@ -1,0 +1,124 @@
+//! Imports ONNX models.
+//!
+//! Each operator becomes a few of the graph's. Those that slide a window are put between transposes,
+//! to and from channels-last, which a pass then cancels. Functions, branches, loops and sequences
+//! are unrolled, so they leave no trace.
+
+mod algebra;
+mod constant;
+mod element;
+mod operators;
+mod order;
+mod ports;
+mod proto;
+mod scope;
+mod site;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use prost::Message;
+
+use self::scope::Scope;
+use super::{Imported, Model};
+use crate::error::{Refusal, ensure};
+use crate::graph::{Graph, Origin, TensorId};
+use crate::{Error, Obstacle, Options};
+
+/// The tag of the format's version, which writers put first.
+const FIRST_BYTE: u8 = 0x08;
+/// The most steps, which are nodes read and tensors made, that a model may unroll into.
+const MAX_STEPS: usize = 1 << 20;
+
+pub fn import(file: &Model<'_>, options: &Options) -> Result<Imported, Error> {
+    let unreadable = |why: &str| match file.bytes.first() {
+        Some(&FIRST_BYTE) => Error::Damaged(why.to_owned()),
+        _ => Error::UnknownFormat,
+    };
+    let model = proto::Model::decode(file.bytes)
+        .map_err(|_| unreadable("it is cut short, or its ONNX messages are malformed"))?;
+    let main = model.graph.as_ref().ok_or_else(|| unreadable("it has no graph"))?;
+    if model.opsets.is_empty() {
+        return Err(unreadable("it names no opset"));
+    }
+    let functions = model.functions.iter();
+    let importer = Importer {
+        graph: RefCell::default(),
+        obstacles: RefCell::default(),
+        functions: functions
+            .map(|it| ([&it.domain, &it.name, &it.overload].map(String::as_str), it))
+            .collect(),
+        folder: file.folder,
+        steps: Cell::new(0),
+    };
+    let scope = Scope::main(&importer, main, &model.opsets);
+    let outputs = ports::output_names(main, options)?;
+    ports::add_inputs(&scope, main, options)?;
+    scope.run(&main.nodes, &outputs);
+    ports::add_outputs(&scope, &outputs);
+    Ok(Imported { graph: importer.graph.take(), obstacles: importer.obstacles.take() })
+}
+
+/// What a name of the model stands for.
+#[derive(Clone, Debug)]
+enum Value {
+    Tensor(TensorId),
+    /// A four-bit constant, widened. Only dequantising treats it as its own type would.
+    Nibbles(TensorId),
+    Sequence(Rc<[TensorId]>),
+    /// It depends on a node that was refused.
+    Unknown,
+}
+
+/// What all scopes share. The graph is in a cell so that formulas can be written as nested calls.
+struct Importer<'a> {
+    graph: RefCell<Graph>,
+    obstacles: RefCell<Vec<Obstacle>>,
+    /// By domain, name and overload.
+    functions: HashMap<[&'a str; 3], &'a proto::Function>,
+    folder: Option<&'a Path>,
+    steps: Cell<usize>,
+}
+
+impl Importer<'_> {
+    /// Runs `step` on behalf of a part of the model, and lists that part if it is refused.
+    fn attempt<T>(
+        &self,
+        operator: &str,
+        name: &str,
+        step: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Option<T> {
+        let origin = Rc::new(Origin { operator: operator.to_owned(), name: name.to_owned() });
+        let outer = std::mem::replace(&mut self.graph.borrow_mut().origin, origin.clone());
+        let outcome = step();
+        self.graph.borrow_mut().origin = outer;
+        outcome.map_err(|refusal| self.obstacles.borrow_mut().push(origin.obstacle(refusal))).ok()
+    }
+
+    fn is_spent(&self) -> bool {
+        self.steps.get() > MAX_STEPS
+    }
+
+    fn count_step(&self) -> Result<(), Refusal> {
+        self.steps.set(self.steps.get() + 1);
+        ensure!(
+            !self.is_spent(),
+            "the model unrolls into over {MAX_STEPS} steps; use shorter inputs"
+        );
+        Ok(())
+    }
+
+    fn load(&self, stored: &proto::Tensor) -> Result<Value, Refusal> {
+        let id = self.graph.borrow_mut().add(constant::read(stored, self.folder)?)?;
+        let is_narrow = matches!(stored.element, element::INT4 | element::UINT4);
+        Ok(if is_narrow { Value::Nibbles(id) } else { Value::Tensor(id) })
+    }
+}
+
+/// Each operator's name, and what limits it.
+#[cfg(test)]
+pub fn operator_notes() -> impl Iterator<Item = (&'static str, &'static str)> {
+    operators::all().map(|operator| (operator.name, operator.note))
+}

@@ -1,0 +1,102 @@
+//! Converts each ONNX operator to graph nodes. A family has a file, which starts with its table.
+
+mod activation;
+mod attention;
+mod control;
+mod convolution;
+mod elementwise;
+mod generators;
+mod indexing;
+mod linear;
+mod losses;
+mod normalization;
+mod pooling;
+mod quantization;
+mod recurrent;
+mod reduction;
+mod resampling;
+mod sequence;
+mod shapes;
+mod signal;
+
+use super::Value;
+use super::algebra::Built;
+use super::site::Site;
+use crate::error::Refusal;
+use crate::graph::TensorId;
+
+const FAMILIES: &[&[Operator]] = &[
+    activation::OPERATORS,
+    attention::OPERATORS,
+    control::OPERATORS,
+    convolution::OPERATORS,
+    elementwise::OPERATORS,
+    generators::OPERATORS,
+    indexing::OPERATORS,
+    linear::OPERATORS,
+    losses::OPERATORS,
+    normalization::OPERATORS,
+    pooling::OPERATORS,
+    quantization::OPERATORS,
+    recurrent::OPERATORS,
+    reduction::OPERATORS,
+    resampling::OPERATORS,
+    sequence::OPERATORS,
+    shapes::OPERATORS,
+    signal::OPERATORS,
+];
+
+type Tensors = Result<Vec<TensorId>, Refusal>;
+type Values = Result<Vec<Value>, Refusal>;
+
+pub struct Operator {
+    /// With its domain in front, unless it is a standard one.
+    pub name: &'static str,
+    /// What limits it, beyond shapes being fixed.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
+    pub note: &'static str,
+    converter: Converter,
+}
+
+enum Converter {
+    One(fn(&Site<'_>) -> Built),
+    Many(fn(&Site<'_>) -> Tensors),
+    Any(fn(&Site<'_>) -> Values),
+}
+
+impl Operator {
+    const fn note(self, note: &'static str) -> Self {
+        Self { note, ..self }
+    }
+
+    pub fn convert(&self, site: &Site<'_>) -> Values {
+        match self.converter {
+            Converter::One(convert) => Ok(vec![Value::Tensor(convert(site)?)]),
+            Converter::Many(convert) => Ok(convert(site)?.into_iter().map(Value::Tensor).collect()),
+            Converter::Any(convert) => convert(site),
+        }
+    }
+}
+
+/// An operator that gives one tensor.
+const fn one(name: &'static str, convert: fn(&Site<'_>) -> Built) -> Operator {
+    Operator { name, note: "", converter: Converter::One(convert) }
+}
+
+/// An operator that gives several tensors.
+const fn many(name: &'static str, convert: fn(&Site<'_>) -> Tensors) -> Operator {
+    Operator { name, note: "", converter: Converter::Many(convert) }
+}
+
+/// An operator whose outputs need not be tensors.
+const fn any(name: &'static str, convert: fn(&Site<'_>) -> Values) -> Operator {
+    Operator { name, note: "", converter: Converter::Any(convert) }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Operator> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub fn find(name: &str) -> Option<&'static Operator> {
+    all().find(|operator| operator.name == name)
+}

@@ -1,0 +1,231 @@
+//! One node of the model, as its converter sees it: inputs and attributes, checked as they are read.
+
+use std::cell::Ref;
+
+use pellet_runtime::DType;
+
+use super::Value;
+use super::proto::{self, Attribute, Node};
+use super::scope::{Attributes, Scope};
+use crate::error::{Refusal, ensure, refuse};
+use crate::graph::{Op, Tensor, TensorId};
+
+/// No tensor has a longer axis, and two such numbers can be multiplied or added without overflow.
+const MAX_SIZE: i64 = 1 << 30;
+
+#[derive(Clone)]
+pub struct Site<'a> {
+    pub scope: &'a Scope<'a>,
+    pub inputs: Vec<Option<Value>>,
+    node: &'a Node,
+    attributes: Attributes<'a>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(
+        scope: &'a Scope<'a>,
+        node: &'a Node,
+        attributes: Attributes<'a>,
+        inputs: Vec<Option<Value>>,
+    ) -> Self {
+        Self { scope, inputs, node, attributes }
+    }
+
+    /// The same node with other inputs.
+    pub fn with_inputs(&self, inputs: impl IntoIterator<Item = Option<TensorId>>) -> Self {
+        Self {
+            inputs: inputs.into_iter().map(|it| it.map(Value::Tensor)).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn opset(&self) -> i64 {
+        self.scope.opset
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.node.outputs.len()
+    }
+
+    /// Whether the node has an output at `index` or after it.
+    pub fn has_outputs_from(&self, index: usize) -> bool {
+        self.node.outputs.iter().skip(index).any(|name| !name.is_empty())
+    }
+
+    pub fn has_input(&self, index: usize) -> bool {
+        matches!(self.inputs.get(index), Some(Some(_)))
+    }
+
+    pub fn value(&self, index: usize) -> Result<Value, Refusal> {
+        let value = self.inputs.get(index).cloned().flatten();
+        value.ok_or_else(|| Refusal(format!("its input {index} is missing")))
+    }
+
+    /// An input that is only moved, and so keeps the scale that it may have been quantised with.
+    pub fn moved(&self, index: usize) -> Result<TensorId, Refusal> {
+        as_tensor(&self.value(index)?)
+    }
+
+    /// An input's stored values, which is all that ONNX's operators see of a quantised tensor.
+    pub fn input(&self, index: usize) -> Result<TensorId, Refusal> {
+        self.unquantized(self.moved(index)?)
+    }
+
+    pub fn unquantized(&self, x: TensorId) -> Result<TensorId, Refusal> {
+        if self.tensor(x).ty.quant.is_none() {
+            return Ok(x);
+        }
+        self.apply_as(Op::Reshape(self.shape(x)), &[x], self.dtype(x).into())
+    }
+
+    pub fn optional(&self, index: usize) -> Result<Option<TensorId>, Refusal> {
+        self.has_input(index).then(|| self.input(index)).transpose()
+    }
+
+    pub fn all_inputs(&self) -> Result<Vec<TensorId>, Refusal> {
+        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    }
+
+    /// A tensor that decides a shape, and so must not depend on the inputs' values.
+    fn known(&self, x: TensorId, dtype: DType) -> Result<Ref<'_, Tensor>, Refusal> {
+        ensure!(self.is_constant(x), "{} must be known when compiling", self.tensor(x));
+        let is_alike = self.dtype(x).is_float() == dtype.is_float();
+        Ok(self.tensor(if is_alike { x } else { self.cast(x, dtype)? }))
+    }
+
+    pub fn known_ints(&self, x: TensorId) -> Result<Vec<i64>, Refusal> {
+        self.known(x, DType::I64)?.integers()
+    }
+
+    pub fn known_floats(&self, x: TensorId) -> Result<Vec<f32>, Refusal> {
+        self.known(x, DType::F32)?.values()
+    }
+
+    pub fn int_input(&self, index: usize) -> Result<Option<i64>, Refusal> {
+        self.optional(index)?.map(|x| self.only(x, self.known_ints(x)?)).transpose()
+    }
+
+    pub fn size_input(&self, index: usize) -> Result<usize, Refusal> {
+        let x = self.input(index)?;
+        size(self.only(x, self.known_ints(x)?)?)
+    }
+
+    pub fn float_input(&self, index: usize) -> Result<Option<f32>, Refusal> {
+        self.optional(index)?.map(|x| self.only(x, self.known_floats(x)?)).transpose()
+    }
+
+    pub fn only<T: Copy>(&self, x: TensorId, values: Vec<T>) -> Result<T, Refusal> {
+        match values[..] {
+            [value] => Ok(value),
+            _ => refuse!("{} must hold one value", self.tensor(x)),
+        }
+    }
+
+    /// A list that older opsets give as an attribute and newer ones as an input.
+    pub fn list(&self, name: &str, index: usize) -> Result<Option<Vec<i64>>, Refusal> {
+        match self.optional(index)? {
+            Some(x) => self.known_ints(x).map(Some),
+            None => Ok(self.ints(name).map(<[i64]>::to_vec)),
+        }
+    }
+
+    pub fn required_list(&self, name: &str, index: usize) -> Result<Vec<i64>, Refusal> {
+        self.list(name, index)?.ok_or_else(|| missing(name))
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&'a Attribute> {
+        self.attributes.iter().find(|(own, _)| *own == name).map(|&(_, attribute)| attribute)
+    }
+
+    pub fn required(&self, name: &str) -> Result<&'a Attribute, Refusal> {
+        self.attribute(name).ok_or_else(|| missing(name))
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> i64 {
+        self.attribute(name).map_or(default, |attribute| attribute.int)
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.int(name, 0) != 0
+    }
+
+    /// A required attribute that counts something, and is not zero.
+    pub fn count(&self, name: &str) -> Result<usize, Refusal> {
+        let count = size(self.required(name)?.int)?;
+        ensure!(count > 0, "its '{name}' is 0");
+        Ok(count)
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> f32 {
+        self.attribute(name).map_or(default, |attribute| attribute.float)
+    }
+
+    pub fn text(&self, name: &str, default: &'a str) -> &'a str {
+        self.attribute(name).map_or(default, |it| str::from_utf8(&it.text).unwrap_or("?"))
+    }
+
+    pub fn ints(&self, name: &str) -> Option<&'a [i64]> {
+        self.attribute(name).map(|attribute| &attribute.ints[..])
+    }
+
+    /// A list of `len` sizes, each `default` if the attribute is absent or empty.
+    pub fn sizes(&self, name: &str, len: usize, default: usize) -> Result<Vec<usize>, Refusal> {
+        let Some(given) = self.ints(name).filter(|given| !given.is_empty()) else {
+            return Ok(vec![default; len]);
+        };
+        ensure!(given.len() == len, "its '{name}' has {} values, not {len}", given.len());
+        sizes(given)
+    }
+
+    pub fn body(&self, name: &str) -> Result<&'a proto::Graph, Refusal> {
+        self.required(name)?.graph.as_deref().ok_or_else(|| missing(name))
+    }
+
+    /// The `axis` attribute, as an axis of `x`.
+    pub fn axis(&self, x: TensorId, default: i64) -> Result<usize, Refusal> {
+        axis(self.int("axis", default), self.rank(x))
+    }
+
+    pub fn unsupported(&self, name: &str) -> Refusal {
+        Refusal(format!("its {name} '{}' is not supported", self.text(name, "").escape_debug()))
+    }
+}
+
+fn missing(name: &str) -> Refusal {
+    Refusal(format!("its '{name}' is missing"))
+}
+
+pub fn as_tensor(value: &Value) -> Result<TensorId, Refusal> {
+    match value {
+        Value::Tensor(id) => Ok(*id),
+        Value::Nibbles(_) => refuse!("int4 tensors can only be dequantised"),
+        Value::Sequence(_) | Value::Unknown => refuse!("it has a sequence where it needs a tensor"),
+    }
+}
+
+pub fn size(value: i64) -> Result<usize, Refusal> {
+    ensure!((0..=MAX_SIZE).contains(&value), "it has a size of {value}, outside 0 to {MAX_SIZE}");
+    Ok(value as usize)
+}
+
+pub fn sizes(values: &[i64]) -> Result<Vec<usize>, Refusal> {
+    values.iter().copied().map(size).collect()
+}
+
+/// An axis among `rank`, which counts from the end if it is negative.
+pub fn axis(axis: i64, rank: usize) -> Result<usize, Refusal> {
+    let count = rank as i64;
+    ensure!((-count..count).contains(&axis), "it names axis {axis} of {rank}");
+    Ok(axis.rem_euclid(count) as usize)
+}
+
+/// Different axes among `rank`, in the order given.
+pub fn axes(given: &[i64], rank: usize) -> Result<Vec<usize>, Refusal> {
+    let mut found = Vec::new();
+    for &each in given {
+        let each = axis(each, rank)?;
+        ensure!(!found.contains(&each), "it names axis {each} twice");
+        found.push(each);
+    }
+    Ok(found)
+}

@@ -1,0 +1,118 @@
+//! ONNX models agree with ONNX Runtime, and the passes leave the stages that they should.
+
+use std::fs;
+
+use pellet_compiler::{Error, Options, Target, compile};
+use pellet_runtime::{Blob, DType};
+use pellet_tests::cases::{self, Case};
+use pellet_tests::{Guarded, Run, options_for, pellet};
+
+fn unfused() -> Options {
+    let mut options = Options::default();
+    options.fuse = false;
+    options
+}
+
+fn check_both_ways(cases: &[Case]) {
+    cases::check(cases, &Options::default());
+    cases::check(cases, &unfused());
+}
+
+/// The kernel of each stage of a case's portable blob.
+fn kernels(case: &Case) -> Vec<&'static str> {
+    let blob = Guarded::of(&cases::compile(case, &options_for(Target::Portable)).unwrap());
+    let blob = Blob::parse(&blob).unwrap();
+    blob.stages().map(|it| pellet_kernels_cpu::id::name(it.record().kernel).unwrap()).collect()
+}
+
+fn network(name: &str) -> Case {
+    cases::generated("onnx_networks", &[name]).remove(0)
+}
+
+#[test]
+fn operators_beyond_the_standard_cases_agree() {
+    check_both_ways(&cases::generated("onnx_operators", &["*"]));
+}
+
+#[test]
+fn networks_agree_with_fusing_on_and_off() {
+    check_both_ways(&cases::generated("onnx_networks", &["*"]));
+}
+
+#[test]
+fn published_models_agree_with_fusing_on_and_off() {
+    check_both_ways(&cases::corpus(&["yunet_*", "ultraface_rfb*", "ppocr_*", "silero_*"]));
+}
+
+#[test]
+fn the_layout_is_converted_only_at_the_ports() {
+    let (first, last) = ("COPY", ["MEAN_F32", "DENSE_F32", "COPY"]);
+    let block = ["DEPTHWISE_F32", "CONV_F32", "BINARY_F32", "UNARY_F32", "COPY"];
+    let expected = [&[first, "CONV_F32", "POOL_F32"][..], &block, &last].concat();
+    assert_eq!(kernels(&network("residual")), expected);
+}
+
+#[test]
+fn a_bias_a_normalisation_and_clamps_join_their_layer() {
+    assert_eq!(kernels(&network("layer_with_trimmings")), ["DENSE_F32"]);
+}
+
+#[test]
+fn a_spelt_out_activation_is_one_stage() {
+    for case in cases::generated("onnx_networks", &["activation_*"]) {
+        assert_eq!(kernels(&case), ["BINARY_F32", "UNARY_F32"], "{}", case.name);
+    }
+}
+
+#[test]
+fn quantised_models_use_floats_only_at_their_ports() {
+    for case in cases::generated("onnx_networks", &["qdq_*", "qoperator_*"]) {
+        let kernels = kernels(&case);
+        let count = |part: &str| kernels.iter().filter(|name| name.contains(part)).count();
+        assert_eq!((count("F32"), count("QUANTIZE")), (0, 3), "{}: {kernels:?}", case.name);
+    }
+}
+
+#[test]
+fn compiling_twice_gives_the_same_bytes() {
+    for case in cases::generated("onnx_networks", &["qdq_*", "seeded_1*"]) {
+        let [first, second] = [(); 2].map(|()| cases::compile(&case, &Options::default()).unwrap());
+        assert!(first == second, "{}", case.name);
+    }
+}
+
+#[test]
+fn a_free_batch_becomes_one_and_another_free_axis_asks_for_its_shape() {
+    let model = cases::generated("onnx_operators", &["free_axes"])[0].model();
+    pellet("check").arg(&model).fails().says(&["'features'", "axis 1", "--shape features=1x1x80"]);
+
+    let mut options = Options::default();
+    options.shapes.insert("features".into(), vec![2, 9, 80]);
+    let blob = Guarded::of(&compile(&model, &options).unwrap());
+    let blob = Blob::parse(&blob).unwrap();
+    let shapes: Vec<_> = blob.inputs().chain(blob.outputs()).map(|port| port.shape()).collect();
+    assert_eq!(shapes, [&[2, 9, 80][..], &[2, 9, 1], &[2, 9, 4, 20]]);
+}
+
+#[test]
+fn half_precision_ports_keep_their_types() {
+    let folder = cases::written_by("onnx_standard");
+    let model = fs::read(folder.join("test_cast_FLOAT_to_BFLOAT16/model.onnx")).unwrap();
+    let blob = Guarded::of(&pellet_compiler::compile_bytes(&model, &Options::default()).unwrap());
+    assert_eq!(Blob::parse(&blob).unwrap().outputs().next().unwrap().dtype(), DType::Bf16);
+}
+
+#[test]
+fn outputs_cuts_a_model_at_named_tensors_in_their_own_layout() {
+    let (model, mut options) = (network("residual").model(), Options::default());
+    options.outputs = vec!["residual_t2_0".into(), "residual_t0_0".into()];
+    let blob = Guarded::of(&compile(&model, &options).unwrap());
+    let ports = Blob::parse(&blob).unwrap().outputs().map(|port| (port.name(), port.shape()));
+    let expected = [("residual_t2_0", &[1, 8, 6, 5][..]), ("residual_t0_0", &[1, 8, 12, 10])];
+    assert_eq!(ports.collect::<Vec<_>>(), expected);
+
+    options.outputs = vec!["absent".into()];
+    assert!(
+        matches!(compile(&model, &options), Err(Error::Options(it)) if it.contains("'absent'"))
+    );
+}

@@ -1,0 +1,80 @@
+//! ONNX's own operator cases. Each passes or is refused by name, and none gives a wrong result.
+
+use anyhow::{Result, bail, ensure};
+use pellet_compiler::{Error, Options};
+use pellet_host::arrays::Spec;
+use pellet_runtime::{Pipeline, Program, Session};
+use pellet_tests::cases::{self, Case};
+use pellet_tests::{Array, Guarded, Trial};
+
+/// Compiles and checks each case, and gives the names of those that were refused.
+fn refused(cases: &[Case], options: &Options) -> Vec<String> {
+    let mut refused = Vec::new();
+    cases::each(cases, |case| match pellet_compiler::compile(&case.model(), options) {
+        Ok(blob) => check(case, &blob),
+        Err(Error::Obstacles(obstacles)) => {
+            ensure!(obstacles.iter().all(|it| !it.name.is_empty() && !it.reason.is_empty()));
+            println!("{}: {}", case.name, obstacles[0]);
+            refused.push(case.name.clone());
+            Ok(())
+        }
+        Err(error) => bail!(error),
+    });
+    refused
+}
+
+fn check(case: &Case, blob: &[u8]) -> Result<()> {
+    if !case.folder.join("expected.npz").exists() {
+        // Only bfloat16, which NumPy lacks, may compile without arrays. Another test covers it.
+        ensure!(case.name.contains("BFLOAT16"), "it compiles, and has no result to check");
+        return Ok(());
+    }
+    let (trial, blob) = (Trial::of(case), Guarded::of(blob));
+    let program = Program::load(&blob, pellet_kernels_cpu::best())?;
+    let mut ram = Guarded::new(program.blob().ram_bytes());
+    let mut session = Session::new(program, &mut ram)?;
+    trial.feed(0, &mut session)?;
+    session.run()?;
+    ensure!(session.blob().outputs().len() == trial.expected.len(), "it has other outputs");
+    for (index, (expected, port)) in trial.expected.iter().zip(session.blob().outputs()).enumerate()
+    {
+        expected.suits(&port)?;
+        compare(expected, session.output_bytes(index)?)?;
+    }
+    Ok(())
+}
+
+/// Integers are exact. Floats get ONNX's relative tolerance, element by element, and for sums that
+/// cancel an absolute one of some ten roundings of the largest value.
+fn compare(expected: &Array, found: &[u8]) -> Result<()> {
+    let spec =
+        Spec { name: String::new(), dtype: expected.dtype, shape: Vec::new(), quantization: None };
+    let wanted = || spec.stored_values(&expected.bytes);
+    let largest = wanted().map(f64::abs).filter(|it| it.is_finite()).fold(0.0, f64::max);
+    for (at, (found, wanted)) in spec.stored_values(found).zip(wanted()).enumerate() {
+        let allowed = 1e-3 * wanted.abs() + 1e-6 * largest + 1e-7;
+        let is_near =
+            spec.dtype.is_float() && wanted.is_finite() && (found - wanted).abs() <= allowed;
+        let agrees = found == wanted || is_near || found.is_nan() && wanted.is_nan();
+        ensure!(agrees, "element {at} is {found}, not {wanted}");
+    }
+    Ok(())
+}
+
+#[test]
+fn each_case_passes_or_is_refused() {
+    let all = cases::generated("onnx_standard", &["test_*"]);
+    let unchecked = all.iter().filter(|case| !case.folder.join("expected.npz").exists());
+    let mut left = refused(&all, &Options::default());
+    left.extend(unchecked.map(|case| case.name.clone()));
+    left.sort();
+    left.dedup();
+    assert_eq!((all.len(), all.len() - left.len()), (1288, 1016), "cases, and those that pass");
+}
+
+#[test]
+fn so_does_each_with_its_weights_stored() {
+    let all = cases::generated("onnx_standard", &["stored_*"]);
+    let passed = all.len() - refused(&all, &Options::default()).len();
+    assert_eq!((all.len(), passed), (481, 455), "cases, and those that pass");
+}
