@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use pellet_runtime::Blob;
-use pellet_tests::{Guarded, Run, TempDir, Trial, cases, digits, pellet, root, scratch};
+use pellet_tests::{Guarded, Run, TempDir, Trial, cases, digits, pellet, python, root, scratch};
 use xtask::c_package::Library;
 use xtask::{paths, process};
 
@@ -126,6 +126,36 @@ fn pkg_config(folder: &TempDir) -> Vec<String> {
     query.env("PKG_CONFIG_PATH", package().join("lib").join(&*LINUX).join("pkgconfig"));
     let flags = query.args(["--cflags", "--libs", "pellet"]).succeeds().stdout;
     flags.split_whitespace().map(String::from).collect()
+}
+
+#[test]
+fn every_function_works_and_refuses_bad_input_under_address_sanitizer() {
+    let (folder, sum) = (scratch(), cases::generated("running_sum", &["*"]).remove(0));
+    let flags = ["--target=portable", "--meta=version=1.2", "-o", "digits.pellet"];
+    emit(&digits("digits.tflite"), &flags, &folder);
+    emit("digits.pellet".as_ref(), &["--emit=c"], &folder);
+    emit(&sum.model(), &["--emit=c", "-o", "sum.h"], &folder);
+    emit(&digits("digits.tflite"), &["--weights-apart", "-o", "apart.pellet"], &folder);
+    emit("apart.pellet".as_ref(), &["--emit=c", "-o", "apart.h"], &folder);
+    pellet("sign").current_dir(&folder).arg("--new-key=key").succeeds();
+    pellet("sign")
+        .current_dir(&folder)
+        .args(["digits.pellet", "--key=key", "-o", "signed"])
+        .succeeds();
+    let to_raw = "import base64, numpy, sys
+numpy.load(sys.argv[1]).tofile('seven')
+open('raw-key', 'wb').write(base64.b64decode(open('key.pub').read().split('-----')[2])[-32:])";
+    python().current_dir(&folder).args(["-c", to_raw]).arg(digits("digit-7.npy")).succeeds();
+
+    let mut cc = without_rust("cc", &folder);
+    cc.args(["-std=gnu99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I.", "-oapi"]);
+    cc.args(["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "digits.c"]);
+    cc.arg(root().join("bindings/c/tests/api.c")).args(pkg_config(&folder)).succeeds();
+    let mut api = without_rust(folder.path().join("api"), &folder);
+    api.env("LD_LIBRARY_PATH", package().join("lib").join(&*LINUX));
+    api.args(["digits.pellet", "seven", "signed", "raw-key"]);
+    api.args(paths::files(folder.path(), "weights").unwrap());
+    assert_eq!(api.succeeds().stdout, "passed\n");
 }
 
 #[test]

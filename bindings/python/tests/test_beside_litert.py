@@ -1,4 +1,4 @@
-"""`Interpreter` beside LiteRT's own, on a model with two inputs and two outputs."""
+"""`Interpreter` beside LiteRT's own, on models that the oracle scripts build."""
 
 import unittest
 
@@ -7,6 +7,7 @@ import pellet
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from network import Network, Weights, Window
+from running_sum import running_sum
 
 RNG = np.random.default_rng(0)
 
@@ -47,6 +48,14 @@ class BesideLiteRt(unittest.TestCase):
             inputs = [RNG.normal(size=shape).astype(np.float32) for _ in "ab"]
             for got, right in zip(outputs(ours, inputs), outputs(theirs, inputs), strict=True):
                 np.testing.assert_allclose(got, right, atol=1e-4, strict=True)
+
+    def test_state_carries_over_until_it_is_reset(self):
+        model, one = running_sum().model, [np.ones(1, np.float32)]
+        ours, theirs = pellet.Interpreter(model_content=model), Interpreter(model_content=model)
+        for total in (1, 2, 3):
+            self.assertEqual((outputs(ours, one), outputs(theirs, one)), ([total], [total]))
+        ours.reset_all_variables()
+        self.assertEqual(outputs(ours, one), [1])
 
 
 if __name__ == "__main__":
