@@ -1,5 +1,5 @@
 //! Names the kernels that a target has, as `cfg`s: `has_simd` for application cores with vectors,
-//! `mcu` for microcontrollers, and `dsp` and `helium` for those instructions.
+//! `mcu` for microcontrollers, and `dsp`, `helium` and `thumb1` for those instructions.
 
 use std::env;
 
@@ -29,7 +29,7 @@ fn has_simd() -> bool {
 
 /// Stable Rust shows neither the DSP instructions nor Helium as target features, so this reads the
 /// target's name, `-Ctarget-cpu` and `-Ctarget-feature`.
-fn microcontroller() -> [(&'static str, bool); 3] {
+fn microcontroller() -> [(&'static str, bool); 4] {
     let (target, flags) = (setting("TARGET"), setting("CARGO_ENCODED_RUSTFLAGS"));
     let is = |names: &[&str]| names.iter().any(|name| target.starts_with(name));
     let asks = |names: &[&str]| flags.split(['\x1f', '=', ',']).any(|word| names.contains(&word));
@@ -39,5 +39,5 @@ fn microcontroller() -> [(&'static str, bool); 3] {
     let dsp = (is(&["thumbv7em"]) || is(&["thumbv8m.main"]) && asks_dsp) && !asks(&["-dsp"]);
     let helium = dsp && is(&["thumbv8m.main"]) && asks_helium && !asks(&["-mve"]);
     let mcu = is(&["thumbv6m", "thumbv7m", "thumbv7em", "thumbv8m", "riscv32"]);
-    [("mcu", mcu), ("dsp", dsp), ("helium", helium)]
+    [("mcu", mcu), ("dsp", dsp), ("helium", helium), ("thumb1", is(&["thumbv6m", "thumbv8m.base"]))]
 }

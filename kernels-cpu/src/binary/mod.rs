@@ -5,6 +5,8 @@
 //! one output row, made from the same row of each input.
 
 pub mod broadcast;
+#[cfg(mcu)]
+pub(crate) mod mcu;
 mod number;
 pub mod portable;
 #[cfg(has_simd)]

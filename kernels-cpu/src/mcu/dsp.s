@@ -5,15 +5,19 @@
 .ifndef pellet_dsp_macros
 .set pellet_dsp_macros, 1
 
-@ Scales a sum, adds a zero point and saturates. The scale is folded for words.
+@ Scales a value, and adds `addend`. The scale is folded for words, and does not shift left.
 @
 @ Taking 1 from a negative number makes its halves round away from zero, and the shift leaves the
 @ bit to round by in the carry. A shift of 0 keeps the carry of the ADDS, which gives the 1 back.
+.macro dsp_scale value, multiplier, shifts, addend
+    smmlar  \value, \value, \multiplier, \value
+    adds    \value, \value, \value, asr #31
+    asrs    \value, \value, \shifts
+    adc     \value, \value, \addend
+.endm
+
 .macro dsp_finish sum, multiplier, shifts, zero_point
-    smmlar  \sum, \sum, \multiplier, \sum
-    adds    \sum, \sum, \sum, asr #31
-    asrs    \sum, \sum, \shifts
-    adc     \sum, \sum, \zero_point
+    dsp_scale \sum, \multiplier, \shifts, \zero_point
     ssat    \sum, #8, \sum
 .endm
 

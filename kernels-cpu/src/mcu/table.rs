@@ -2,7 +2,7 @@
 
 use pellet_runtime::kernel::Kernel;
 
-use crate::{PORTABLE, conv, dense, depthwise};
+use crate::{PORTABLE, binary, conv, dense, depthwise, pool};
 
 /// The first for each ID wins. A call finds its kernel by searching, so the busiest lead.
 const TUNED: &[&Kernel] = &[
@@ -17,6 +17,9 @@ const TUNED: &[&Kernel] = &[
     &depthwise::mcu::words::DEPTHWISE_I8_4X2,
     &conv::mcu::words::CONV_I8_4X4,
     &dense::mcu::words::DENSE_I8_4X4,
+    &binary::mcu::ADD_I8,
+    &pool::mcu::POOL_I8,
+    &pool::mcu::MEAN_I8,
 ];
 
 pub const KERNELS: &[&Kernel] = CHOSEN.0.split_at(CHOSEN.1).0;

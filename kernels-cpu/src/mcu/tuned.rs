@@ -27,6 +27,12 @@ pub type Words = Dsp;
 #[cfg(not(dsp))]
 pub type Words = Scalar;
 
+/// The core that runs the kernels without weights.
+#[cfg(helium)]
+pub type Best = Helium;
+#[cfg(not(helium))]
+pub type Best = Words;
+
 /// Declares the static for a tuned kernel, named as its ID is.
 macro_rules! tuned {
     ($name:ident, $($flag:ident)|*, $check:expr, $run:expr) => {
@@ -41,20 +47,31 @@ macro_rules! tuned {
 }
 pub(crate) use tuned;
 
-/// Assembles a file of functions, after its instruction set's macros.
-#[cfg(dsp)]
+/// Assembles a file of functions, after any of this folder's macros for its instruction set.
+#[cfg(any(dsp, thumb1))]
 macro_rules! assemble {
-    ($macros:literal, $functions:literal) => {
+    ($functions:literal $(, $macros:literal)?) => {
         core::arch::global_asm!(
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/thumb.s")),
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/", $macros)),
+            $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/", $macros)),)?
             include_str!($functions),
             options(raw)
         );
     };
 }
-#[cfg(dsp)]
+#[cfg(any(dsp, thumb1))]
 pub(crate) use assemble;
+
+/// Hides where a value came from, at no cost. The optimiser then neither unrolls a loop that uses
+/// it, which would double the firmware's size, nor regroups sums until they spill.
+#[inline(always)]
+pub fn opaque(mut value: usize) -> usize {
+    // SAFETY: it is empty.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
+    }
+    value
+}
 
 /// The first block of a stage's filter.
 #[inline(always)]
@@ -91,26 +108,28 @@ pub fn activate(cells: &[Cell<i8>], limits: &Limits) {
 
 #[inline(never)]
 fn clamp(cells: &[Cell<i8>], min: i8, max: i8) {
-    cells.iter().for_each(|cell| cell.set(cell.get().max(min).min(max)));
+    cells.iter().for_each(|cell| cell.set((opaque(cell.get() as usize) as i8).max(min).min(max)));
 }
 
 #[cfg(not(dsp))]
 impl super::layout::Folded {
-    /// Turns a sum into a saturated result, with a scale that is folded for words.
+    /// Scales a value, if this is folded for words.
+    #[inline(always)]
+    pub(crate) fn apply(self, value: i32) -> i32 {
+        let (value, right) = (value.wrapping_shl(self.shifts >> 8), self.shifts & 31);
+        let product = rounded_high_word(value, self.multiplier);
+        if right == 0 {
+            return product;
+        }
+        // Taking 1 from a negative number makes its halves round away from zero.
+        (product.wrapping_add(product >> 31) >> (right - 1)).wrapping_add(1) >> 1
+    }
+
+    /// Turns a sum into a saturated result.
     #[inline(always)]
     pub(crate) fn finish(self, sum: i32, zero_point: i32) -> i8 {
-        let (value, right) = (sum.wrapping_shl(self.shifts >> 8), self.shifts & 31);
-        let mut result = rounded_high_word(value, self.multiplier);
-        if right != 0 {
-            // Taking 1 from a negative number makes its halves round away from zero.
-            result = (result.wrapping_add(result >> 31) >> (right - 1)).wrapping_add(1) >> 1;
-        }
-        let result = result.wrapping_add(zero_point);
-        if i32::from(result as i8) == result {
-            result as i8
-        } else {
-            (result >> 31) as i8 ^ i8::MAX
-        }
+        let result = self.apply(sum).wrapping_add(zero_point);
+        i8::try_from(result).unwrap_or((result >> 31) as i8 ^ i8::MAX)
     }
 }
 
@@ -118,7 +137,7 @@ impl super::layout::Folded {
 #[cfg(not(dsp))]
 #[inline(always)]
 fn rounded_high_word(value: i32, multiplier: u32) -> i32 {
-    if cfg!(target_arch = "arm") {
+    if cfg!(thumb1) {
         // The M0 multiplies only into 32 bits, and its library routine is twice as long as this.
         let (value_high, value_low) = (value >> 16, value as u32 & 0xffff);
         let (high, low) = (multiplier >> 16, multiplier & 0xffff);

@@ -5,6 +5,8 @@
 //! `MEAN` is a reduction: a unit is one row of input 0, added to the sums in output 1, so its
 //! units run in order. A picture's last row also writes that picture's row of output 0.
 
+#[cfg(mcu)]
+pub(crate) mod mcu;
 pub mod portable;
 #[cfg(has_simd)]
 pub(crate) mod simd;

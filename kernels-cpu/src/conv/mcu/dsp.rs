@@ -4,37 +4,64 @@
 //! too large to widen, or whose sums need more than 24 bits, run a pixel at a time as [`Fours`].
 
 use super::check;
-use super::tuned::{Job, Layer, Multiplier, Runs, Windows, run};
+use super::tuned::{Bytes, Job, Multiplier, Patch, Runs, Windows, run};
 use crate::mcu::layout::{Fours, Pairs};
-use crate::mcu::{Dsp, assemble, tuned};
+use crate::mcu::{Dsp, assemble, opaque, tuned};
 
 assemble!("dsp.s", "dsp.s");
 
-type Widen = unsafe extern "C" fn(*mut u32, &Runs);
+type Widen = unsafe extern "C" fn(*mut u32, &Runs, usize);
 type Tile = unsafe extern "C" fn(&Job);
 
 unsafe extern "C" {
-    fn pellet_dsp_copy(to: *mut i8, runs: &Runs);
-    fn pellet_dsp_widen_1(to: *mut u32, runs: &Runs);
-    fn pellet_dsp_widen_2(to: *mut u32, runs: &Runs);
-    fn pellet_dsp_widen_3(to: *mut u32, runs: &Runs);
+    fn pellet_dsp_copy(to: *mut i8, runs: &Runs, offset: usize);
+    fn pellet_dsp_widen_1(to: *mut u32, runs: &Runs, offset: usize);
+    fn pellet_dsp_widen_2(to: *mut u32, runs: &Runs, offset: usize);
+    fn pellet_dsp_widen_3(to: *mut u32, runs: &Runs, offset: usize);
     fn pellet_dsp_pairs_1(job: &Job);
     fn pellet_dsp_pairs_2(job: &Job);
     fn pellet_dsp_pairs_3(job: &Job);
     fn pellet_dsp_fours(job: &Job);
 }
 
-/// Patches of 16-bit values, which take turns word by word.
-struct Widened;
+/// For one, two and three patches.
+const ROUTINES: [(Widen, Tile); 3] = [
+    (pellet_dsp_widen_1, pellet_dsp_pairs_1),
+    (pellet_dsp_widen_2, pellet_dsp_pairs_2),
+    (pellet_dsp_widen_3, pellet_dsp_pairs_3),
+];
+
+/// One of a tile's patches of 16-bit values, which take turns word by word.
+#[derive(Clone, Copy)]
+struct Widened {
+    first_word: *mut u32,
+    patches: usize,
+    widen: Widen,
+}
 
 impl Widened {
     #[inline(always)]
-    fn routines(job: &Job) -> (Widen, Tile) {
-        match job.patches {
-            3 => (pellet_dsp_widen_3, pellet_dsp_pairs_3),
-            2 => (pellet_dsp_widen_2, pellet_dsp_pairs_2),
-            _ => (pellet_dsp_widen_1, pellet_dsp_pairs_1),
+    fn routines(job: &Job) -> &'static (Widen, Tile) {
+        &ROUTINES[job.patches.wrapping_sub(1).min(2)]
+    }
+}
+
+/// Only for layers whose pixels are whole words.
+impl Patch for Widened {
+    #[inline(always)]
+    unsafe fn fill(self, depth: usize, value: i8) {
+        let (halves, mut word) = (u32::from(value as u16) * 0x1_0001, self.first_word);
+        for _ in 0..depth / 4 {
+            // SAFETY: the caller's promise. Four values are two words.
+            unsafe { (*word, *word.add(self.patches)) = (halves, halves) };
+            word = word.wrapping_add(2 * self.patches).map_addr(opaque);
         }
+    }
+
+    #[inline(always)]
+    unsafe fn copy(self, place: usize, runs: &Runs, offset: usize) {
+        // SAFETY: the caller's promise, and the runs are whole words.
+        unsafe { (self.widen)(self.first_word.add(place / 2 * self.patches), runs, offset) }
     }
 }
 
@@ -43,28 +70,24 @@ impl Multiplier for Widened {
     const PATCHES: usize = 3;
 
     #[inline(always)]
-    unsafe fn gather(job: &Job, index: usize, layer: &Layer<'_>, windows: &Windows<'_>, x: usize) {
-        let (widen, words) = (Self::routines(job).0, job.value_step / 4);
-        let patch = job.values.cast::<u32>().cast_mut().wrapping_add(index);
-        let word = |place: usize| patch.wrapping_add(place * job.patches);
-        if layer.params.in_channels.is_multiple_of(4) {
-            let zero_points =
-                u32::from(layer.params.limits.input_zero_point as i8 as u16) * 0x1_0001;
-            // SAFETY: the patch has this many words. Volatile keeps this rare loop from being unrolled.
-            let pad =
-                || (0..words).for_each(|place| unsafe { word(place).write_volatile(zero_points) });
-            // SAFETY: the runs are whole words, inside the rows and the patch.
-            windows
-                .gather(x, layer.group, pad, |place, runs| unsafe { widen(word(place / 2), runs) });
-        } else {
-            let len = 2 * words;
-            let staging = job.values.wrapping_sub(len);
+    unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize) {
+        let (widen, patches) = (Self::routines(job).0, job.patches);
+        let first_word = |index: usize| job.values.cast::<u32>().cast_mut().wrapping_add(index);
+        if windows.params.in_channels.is_multiple_of(4) {
+            for index in 0..patches {
+                let patch = Self { first_word: first_word(index), patches, widen };
+                // SAFETY: the caller's promise.
+                unsafe { windows.gather(x + index, patch) };
+            }
+            return;
+        }
+        let (len, step) = (job.value_step / 2, 0);
+        let staging = job.values.wrapping_sub(len);
+        for index in 0..patches {
             // SAFETY: such a layer has a patch of bytes, in whole words, just before the others.
             unsafe {
-                layer.gather_bytes(job, staging.cast_mut(), (windows, x), |to, runs| {
-                    pellet_dsp_copy(to, runs)
-                });
-                widen(patch, &Runs { lines: &staging, count: 1, offset: 0, len, step: 0 });
+                windows.gather(x + index, Bytes(staging.cast_mut(), pellet_dsp_copy));
+                widen(first_word(index), &Runs { lines: &staging, count: 1, len, step }, 0);
             }
         }
     }
@@ -81,12 +104,9 @@ impl Multiplier for Dsp {
     const PATCHES: usize = 1;
 
     #[inline(always)]
-    unsafe fn gather(job: &Job, _: usize, layer: &Layer<'_>, windows: &Windows<'_>, x: usize) {
-        let patch = job.values.cast_mut();
-        // SAFETY: the runs are inside the rows and the one patch.
-        unsafe {
-            layer.gather_bytes(job, patch, (windows, x), |to, runs| pellet_dsp_copy(to, runs))
-        }
+    unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { Bytes::gather(job, windows, x, pellet_dsp_copy) }
     }
 
     #[inline(always)]

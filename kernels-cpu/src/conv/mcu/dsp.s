@@ -1,12 +1,12 @@
 @ The inner loops of convolution with the DSP instructions. A quad is four values of a patch.
 
-@ ---- Gathering: r0 is the place in the patch, and r1 points at `Runs`. ----
+@ ---- Gathering: r0 is the place in the patch, r1 points at `Runs`, r2 is the offset in a row. ----
 
 pellet_function pellet_dsp_copy
     push    {r4-r7, lr}
-    ldm     r1, {r1, r2, r3, r12, lr}       @ lines, count, offset, len, step
+    ldm     r1, {r1, r3, r12, lr}           @ lines, count, len, step
 1:  ldr     r4, [r1], #4
-    add     r4, r3
+    add     r4, r2
     subs    r5, r12, #4
     blo     4f
 2:  ldr     r6, [r4, r5]                    @ Words from the end. The first may overlap the second.
@@ -16,7 +16,7 @@ pellet_function pellet_dsp_copy
     ldr     r6, [r4]
     str     r6, [r0]
 3:  add     r0, lr
-    subs    r2, #1
+    subs    r3, #1
     bne     1b
     pop     {r4-r7, pc}
 4:  adds    r5, #3                          @ Fewer than four bytes.
@@ -38,11 +38,11 @@ pellet_end pellet_dsp_copy
 .macro dsp_widen patches
 pellet_function pellet_dsp_widen_\patches
     push    {r4-r9, lr}
-    ldm     r1, {r1, r2, r3, r12, lr}       @ lines, count, offset, len, step
+    ldm     r1, {r1, r3, r12, lr}           @ lines, count, len, step
     movs    r4, #2 * \patches
     mul     lr, lr, r4
 1:  ldr     r4, [r1], #4
-    add     r4, r3
+    add     r4, r2
     mov     r5, r0
     subs    r9, r12, #16
     blo     3f
@@ -64,7 +64,7 @@ pellet_function pellet_dsp_widen_\patches
     subs    r9, #4
     bne     4b
 5:  add     r0, lr
-    subs    r2, #1
+    subs    r3, #1
     bne     1b
     pop     {r4-r9, pc}
 pellet_end pellet_dsp_widen_\patches

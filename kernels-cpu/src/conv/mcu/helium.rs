@@ -1,14 +1,14 @@
 //! Convolution with Helium: a pixel by four channels, sixteen values at a time.
 
 use super::check;
-use super::tuned::{Job, Layer, Multiplier, Runs, Windows, run};
+use super::tuned::{Bytes, Job, Multiplier, Runs, Windows, run};
 use crate::mcu::layout::Fours;
 use crate::mcu::{Helium, assemble, tuned};
 
 assemble!("helium.s", "helium.s");
 
 unsafe extern "C" {
-    fn pellet_helium_copy(to: *mut i8, runs: &Runs);
+    fn pellet_helium_copy(to: *mut i8, runs: &Runs, offset: usize);
     fn pellet_helium_fours(job: &Job);
 }
 
@@ -18,12 +18,9 @@ impl Multiplier for Helium {
     const CLAMPS: bool = true;
 
     #[inline(always)]
-    unsafe fn gather(job: &Job, index: usize, layer: &Layer<'_>, windows: &Windows<'_>, x: usize) {
-        let patch = job.values.wrapping_add(index * job.value_step).cast_mut();
-        // SAFETY: the runs are inside the rows and the patch.
-        unsafe {
-            layer.gather_bytes(job, patch, (windows, x), |to, runs| pellet_helium_copy(to, runs))
-        }
+    unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { Bytes::gather(job, windows, x, pellet_helium_copy) }
     }
 
     #[inline(always)]

@@ -1,19 +1,19 @@
 @ The inner loops of convolution with Helium. Each DLSTP loop masks the lanes past its length, so
 @ nothing is read beyond a row or a patch.
 
-@ r0 is the place in the patch, and r1 points at `Runs`.
+@ r0 is the place in the patch, r1 points at `Runs`, and r2 is the offset in each row.
 pellet_function pellet_helium_copy
     push     {r4-r6, lr}
-    ldm      r1, {r1-r4, r12}               @ lines, count, offset, len, step
+    ldm      r1, {r1, r3, r4, r12}          @ lines, count, len, step
 1:  ldr      r5, [r1], #4
     mov      r6, r0
-    add      r5, r3
+    add      r5, r2
     dlstp.8  lr, r4
 2:  vldrb.u8 q0, [r5], #16
     vstrb.8  q0, [r6], #16
     letp     lr, 2b
     add      r0, r12
-    subs     r2, #1
+    subs     r3, #1
     bne      1b
     pop      {r4-r6, pc}
 pellet_end pellet_helium_copy

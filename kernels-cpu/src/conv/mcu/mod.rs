@@ -12,6 +12,8 @@ pub(crate) mod helium;
 mod patches;
 #[cfg(all(mcu, not(dsp)))]
 pub(crate) mod scalar;
+#[cfg(thumb1)]
+mod thumb1;
 #[cfg(mcu)]
 pub(crate) mod tuned;
 

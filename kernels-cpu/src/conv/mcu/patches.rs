@@ -5,26 +5,43 @@ use pellet_runtime::kernel::{ReadCell, Rows};
 use crate::conv::ConvParams;
 use crate::mcu::{first_tap, whole_below};
 
-/// `len` values from `offset` in each of `count` input rows, which go to a patch `step` values
-/// apart. No count or length is 0. Assembly reads the fields in this order.
+/// `len` values from each of `count` input rows, which go to a patch `step` values apart. No count
+/// or length is 0. Assembly reads the fields in this order.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Runs {
     pub lines: *const *const i8,
     pub count: usize,
-    pub offset: usize,
     pub len: usize,
     pub step: usize,
 }
 
-/// The windows of an output row.
+/// A way to fill a patch.
+pub trait Patch: Copy {
+    /// Sets every value.
+    ///
+    /// # Safety
+    ///
+    /// The patch has room for `depth` values.
+    unsafe fn fill(self, depth: usize, value: i8);
+
+    /// Copies the runs that start at `offset` in their rows, the first of them to `place`.
+    ///
+    /// # Safety
+    ///
+    /// The runs are whole pixels of a group, inside their rows and inside the patch.
+    unsafe fn copy(self, place: usize, runs: &Runs, offset: usize);
+}
+
+/// The windows of an output row, for one group of channels.
 pub struct Windows<'a> {
-    params: &'a ConvParams,
-    /// The input rows under them, which are `count` from the filter's row `first`.
-    lines: *const *const i8,
+    pub params: &'a ConvParams,
+    group: usize,
+    /// The rows of a window that are inside the input, which start at the filter's row `first`.
+    runs: Runs,
     first: usize,
-    count: usize,
-    /// A window whose first tap is below this has no padding.
-    whole_below: usize,
+    /// A window whose first tap is below this is just those runs.
+    simple_below: usize,
 }
 
 impl<'a> Windows<'a> {
@@ -36,59 +53,75 @@ impl<'a> Windows<'a> {
     pub unsafe fn new(
         params: &'a ConvParams,
         input: &Rows<'_, ReadCell<i8>>,
-        row: usize,
+        (row, group): (usize, usize),
         table: *mut *const i8,
     ) -> Self {
-        let ((top, y), axis) = (params.window.locate(row), &params.window.y);
+        let (window, (top, y)) = (&params.window, params.window.locate(row));
         let (mut first, mut count) = (0, 0);
-        for tap in 0..axis.taps as usize {
-            if let Some(source) = axis.source(y, tap) {
+        for tap in 0..window.y.taps as usize {
+            if let Some(source) = window.y.source(y, tap) {
                 // SAFETY: `count` is below the filter's height.
                 unsafe { table.add(count).write(input.row(top + source).as_ptr().cast()) };
                 (first, count) = (tap - count, count + 1);
             }
         }
-        let is_whole = count == axis.taps as usize;
-        let whole_below = if is_whole { whole_below(&params.window.x) } else { 0 };
-        Self { params, lines: table, first, count, whole_below }
+        let is_simple = count == window.y.taps as usize && is_contiguous(params);
+        let simple_below = if is_simple { whole_below(&window.x) } else { 0 };
+        let len = (window.x.taps * params.in_channels) as usize;
+        Self {
+            params,
+            group,
+            runs: Runs { lines: table, count, len, step: len },
+            first,
+            simple_below,
+        }
     }
 
-    /// Calls `pad` if the window at `x` has taps in the padding. Then calls `copy` with the runs of
-    /// a group's channels that lie inside the input, and the place of the first in the patch. Both
-    /// are whole pixels of the group.
+    /// Fills a patch from the window at `x`.
+    ///
+    /// # Safety
+    ///
+    /// The patch has room for the layer's depth.
     #[inline(always)]
-    pub fn gather(
-        &self,
-        x: usize,
-        group: usize,
-        pad: impl FnOnce(),
-        mut copy: impl FnMut(usize, &Runs),
-    ) {
-        let ConvParams { window, groups, in_channels, .. } = self.params;
-        let (axis, channels) = (&window.x, *in_channels as usize);
-        let (mut source, mut taps, mut place) = (first_tap(axis, x), axis.taps as usize, 0);
-        let (step, dilation) = (taps * channels, axis.dilation as usize);
-        if source >= self.whole_below {
-            pad();
-            let inside = axis.taps_inside(x);
-            if inside.is_empty() || self.count == 0 {
-                return;
+    pub unsafe fn gather(&self, x: usize, patch: impl Patch) {
+        let source = first_tap(&self.params.window.x, x);
+        // SAFETY: the caller's promise, and a simple window is inside the input.
+        unsafe {
+            match source < self.simple_below {
+                true => patch.copy(0, &self.runs, source * self.params.in_channels as usize),
+                false => self.gather_in_parts(x, patch),
             }
-            (source, taps) = (source.wrapping_add(inside.start * dilation), inside.len());
-            place = self.first * step + inside.start * channels;
-        }
-        let pixel = *groups as usize * channels;
-        let offset = source * pixel + group * channels;
-        let len = if (*groups, dilation) == (1, 1) { taps * channels } else { channels };
-        let mut runs = Runs { lines: self.lines, count: self.count, offset, len, step };
-        let end = place + taps * channels;
-        loop {
-            copy(place, &runs);
-            place += len;
-            if place == end {
-                return;
-            }
-            runs.offset += dilation * pixel;
         }
     }
+
+    /// # Safety
+    ///
+    /// As for [`Self::gather`].
+    #[inline(never)]
+    unsafe fn gather_in_parts(&self, x: usize, patch: impl Patch) {
+        let ConvParams { window, groups, in_channels, limits, .. } = self.params;
+        let (taps, channels) = (window.x.taps_inside(x), *in_channels as usize);
+        if (self.runs.count, taps.len()) != (window.y.taps as usize, window.x.taps as usize) {
+            // SAFETY: the caller's promise.
+            unsafe { patch.fill(self.params.depth(), limits.input_zero_point as i8) };
+        }
+        if self.runs.count == 0 {
+            return;
+        }
+        let taps_in_run = if is_contiguous(self.params) { taps.len() } else { 1 };
+        let (runs, mut tap) = (Runs { len: taps_in_run * channels, ..self.runs }, taps.start);
+        while tap < taps.end {
+            let source = first_tap(&window.x, x).wrapping_add(tap * window.x.dilation as usize);
+            let offset = (source * *groups as usize + self.group) * channels;
+            // SAFETY: these taps are inside the input.
+            unsafe { patch.copy(self.first * runs.step + tap * channels, &runs, offset) };
+            tap += taps_in_run;
+        }
+    }
+}
+
+/// Whether the taps of a row follow each other in the input.
+#[inline(always)]
+fn is_contiguous(params: &ConvParams) -> bool {
+    params.groups == 1 && params.window.x.dilation == 1
 }

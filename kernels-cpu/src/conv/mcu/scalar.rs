@@ -3,8 +3,12 @@
 use core::array::from_fn;
 
 use super::check;
-use super::tuned::{Job, Layer, Multiplier, Runs, Windows, run};
+#[cfg(thumb1)]
+use super::thumb1::dot;
+use super::tuned::{Bytes, Job, Multiplier, Runs, Windows, run};
 use crate::mcu::layout::{Folded, Fours};
+#[cfg(not(thumb1))]
+use crate::mcu::opaque;
 use crate::mcu::{Scalar, tuned};
 
 impl Multiplier for Scalar {
@@ -12,10 +16,9 @@ impl Multiplier for Scalar {
     const PATCHES: usize = if cfg!(target_arch = "arm") { 1 } else { 3 };
 
     #[inline(always)]
-    unsafe fn gather(job: &Job, index: usize, layer: &Layer<'_>, windows: &Windows<'_>, x: usize) {
-        let patch = job.values.wrapping_add(index * job.value_step).cast_mut();
-        // SAFETY: the runs are inside the rows and the patch.
-        unsafe { layer.gather_bytes(job, patch, (windows, x), |to, runs| copy(to, runs)) }
+    unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { Bytes::gather(job, windows, x, copy) }
     }
 
     #[inline(never)]
@@ -38,12 +41,11 @@ impl Multiplier for Scalar {
 ///
 /// The runs are inside their rows, and fit from `to`, which is scratch.
 #[inline(never)]
-unsafe fn copy(to: *mut i8, runs: &Runs) {
+unsafe extern "C" fn copy(to: *mut i8, runs: &Runs, offset: usize) {
     for line in 0..runs.count {
         // SAFETY: the caller's promise.
         unsafe {
-            let (from, to) =
-                (runs.lines.add(line).read().add(runs.offset), to.add(line * runs.step));
+            let (from, to) = (runs.lines.add(line).read().add(offset), to.add(line * runs.step));
             if (from.addr() | to.addr() | runs.len).is_multiple_of(4) {
                 (0..runs.len / 4)
                     .for_each(|at| *to.cast::<u32>().add(at) = *from.cast::<u32>().add(at));
@@ -87,6 +89,7 @@ unsafe fn tile<const N: usize>(job: &Job, first: usize) -> usize {
 /// # Safety
 ///
 /// Each patch has `quads` times 4 values, and `weights` has 16 for each quad.
+#[cfg(not(thumb1))]
 #[inline(always)]
 unsafe fn dot<const N: usize>(
     patches: [*const i8; N],
@@ -103,7 +106,7 @@ unsafe fn dot<const N: usize>(
                 // SAFETY: the caller's promise.
                 let weight = i32::from(unsafe { *weights.add(16 * quad + 4 * lane + at) });
                 for (sum, value) in sums.iter_mut().zip(values) {
-                    *sum = sum.wrapping_add(value * weight);
+                    *sum = opaque(sum.wrapping_add(value * weight) as usize) as i32;
                 }
             }
         }

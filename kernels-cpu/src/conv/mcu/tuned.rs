@@ -2,7 +2,7 @@
 
 use pellet_runtime::kernel::{Call, Fault, ReadCell, Rows};
 
-pub use super::patches::{Runs, Windows};
+pub use super::patches::{Patch, Runs, Windows};
 use super::{Patched, Scratch};
 use crate::arithmetic::Limits;
 use crate::conv::ConvParams;
@@ -56,12 +56,12 @@ pub trait Multiplier {
     /// Whether results are clamped to the job's range, and not only saturated.
     const CLAMPS: bool = false;
 
-    /// Fills patch `index` of the job from the window at `x`.
+    /// Fills the job's patches, from the windows that start at `x`.
     ///
     /// # Safety
     ///
     /// The job's values are aligned scratch, laid out as [`Patched::scratch`] says.
-    unsafe fn gather(job: &Job, index: usize, layer: &Layer<'_>, windows: &Windows<'_>, x: usize);
+    unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize);
 
     /// # Safety
     ///
@@ -70,30 +70,37 @@ pub trait Multiplier {
     unsafe fn multiply(job: &Job);
 }
 
-/// One group of a layer.
-pub struct Layer<'a> {
-    pub params: &'a ConvParams,
-    pub group: usize,
-}
+/// A patch of bytes, and the core's routine that copies runs from an offset to a place in it.
+#[derive(Clone, Copy)]
+pub struct Bytes(pub *mut i8, pub CopyRuns);
 
-impl Layer<'_> {
-    /// Fills a patch of bytes, with `copy` to move runs to their place.
-    ///
+pub type CopyRuns = unsafe extern "C" fn(*mut i8, &Runs, usize);
+
+impl Bytes {
     /// # Safety
     ///
-    /// `patch` has room for the layer's depth.
+    /// As for [`Multiplier::gather`].
     #[inline(always)]
-    pub unsafe fn gather_bytes(
-        &self,
-        job: &Job,
-        patch: *mut i8,
-        (windows, x): (&Windows<'_>, usize),
-        copy: impl Fn(*mut i8, &Runs),
-    ) {
+    pub unsafe fn gather(job: &Job, windows: &Windows<'_>, x: usize, copy: CopyRuns) {
+        for index in 0..job.patches {
+            let patch = job.values.wrapping_add(index * job.value_step).cast_mut();
+            // SAFETY: the caller's promise.
+            unsafe { windows.gather(x + index, Self(patch, copy)) };
+        }
+    }
+}
+
+impl Patch for Bytes {
+    #[inline(always)]
+    unsafe fn fill(self, depth: usize, value: i8) {
         // SAFETY: the caller's promise.
-        let pad =
-            || unsafe { patch.write_bytes(self.params.limits.input_zero_point as u8, job.depth) };
-        windows.gather(x, self.group, pad, |place, runs| copy(patch.wrapping_add(place), runs));
+        unsafe { self.0.write_bytes(value as u8, depth) }
+    }
+
+    #[inline(always)]
+    unsafe fn copy(self, place: usize, runs: &Runs, offset: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.1(self.0.add(place), runs, offset) }
     }
 }
 
@@ -112,7 +119,7 @@ pub unsafe fn run<M: Multiplier>(call: &Call<'_>, scratch: &mut [u8]) -> Result<
             job.blocks = blocks.wrapping_add(group * group_words);
             job.results = results.wrapping_add(group * job.outputs);
             // SAFETY: the check proved the sizes of the filter, the rows and the scratch.
-            unsafe { multiply_row::<M>(&mut job, &Layer { params, group }, &input, row, scratch) };
+            unsafe { multiply_row::<M>(&mut job, params, &input, (row, group), scratch) };
         }
         if !M::CLAMPS {
             activate(output.row(row), &params.limits);
@@ -127,17 +134,17 @@ pub unsafe fn run<M: Multiplier>(call: &Call<'_>, scratch: &mut [u8]) -> Result<
 #[inline(always)]
 unsafe fn multiply_row<M: Multiplier>(
     job: &mut Job,
-    layer: &Layer<'_>,
+    params: &ConvParams,
     input: &Rows<'_, ReadCell<i8>>,
-    row: usize,
+    (row, group): (usize, usize),
     scratch: &mut [u8],
 ) {
-    let ConvParams { window, groups, .. } = layer.params;
-    let (Scratch { fixed, each }, width) = (M::Layout::scratch(layer.params), window.x.output);
+    let ConvParams { window, groups, .. } = params;
+    let (Scratch { fixed, each }, width) = (M::Layout::scratch(params), window.x.output);
     let Some(room) = (scratch.len() - fixed).checked_div(each) else {
         let (top, y) = window.locate(row);
         let line = input.row(top + y * window.y.stride as usize).as_ptr().cast::<i8>();
-        job.values = line.wrapping_add(layer.group * job.depth);
+        job.values = line.wrapping_add(group * job.depth);
         job.value_step = job.depth.wrapping_mul(groups.wrapping_mul(window.x.stride) as usize);
         job.patches = width as usize;
         // SAFETY: a layer needs no scratch only if each patch is a pixel inside the row.
@@ -145,18 +152,25 @@ unsafe fn multiply_row<M: Multiplier>(
     };
     let scratch = scratch.as_mut_ptr();
     (job.values, job.value_step) = (scratch.wrapping_add(fixed).cast(), each);
-    // SAFETY: scratch is aligned, and starts with the table of rows.
-    let windows = unsafe { Windows::new(layer.params, input, row, scratch.cast()) };
-    let (most, mut x) = (room.min(M::PATCHES), 0);
-    while x < width as usize {
+    // SAFETY: scratch is aligned, and has the table of rows and then `room` patches.
+    unsafe {
+        let windows = Windows::new(params, input, (row, group), scratch.cast());
+        multiply_windows::<M>(job, &windows, room.min(M::PATCHES));
+    }
+}
+
+/// # Safety
+///
+/// As for [`multiply_row`], and the job's values have room for `most` patches, which is not 0.
+#[inline(never)]
+unsafe fn multiply_windows<M: Multiplier>(job: &mut Job, windows: &Windows<'_>, most: usize) {
+    let (width, mut x) = (windows.params.window.x.output as usize, 0);
+    while x < width {
         // Two and two cost less than three and one.
-        let left = width as usize - x;
-        job.patches = if (left, most) == (4, 3) { 2 } else { left.min(most) };
-        // SAFETY: scratch has room for these patches, and the row for their results.
+        job.patches = if (width - x, most) == (4, 3) { 2 } else { most.min(width - x) };
+        // SAFETY: the caller's promise, and the row has a pixel for each patch.
         unsafe {
-            for index in 0..job.patches {
-                M::gather(job, index, layer, &windows, x + index);
-            }
+            M::gather(job, windows, x);
             M::multiply(job);
         }
         job.results = job.results.wrapping_add(job.patches * job.result_step);

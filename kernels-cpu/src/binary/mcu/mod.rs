@@ -1,0 +1,85 @@
+//! int8 addition for microcontrollers.
+//!
+//! The operand with the larger scale is always scaled by exactly a half, which is a shift. Anything
+//! else, and subtraction and repeated elements, is left to the portable kernel.
+
+#[cfg(all(dsp, not(helium)))]
+mod dsp;
+#[cfg(helium)]
+mod helium;
+#[cfg(not(dsp))]
+mod scalar;
+
+use pellet_runtime::kernel::{Call, Fault};
+
+use super::broadcast::each_run;
+use super::{ADD_SHIFT, AddParams, Addend, check_add, portable};
+use crate::fixed_point::Scale;
+use crate::mcu::layout::{Folded, Folding};
+use crate::mcu::{Best, activate, tuned};
+use crate::nest::Level;
+use crate::support::params_and_list;
+
+const HALF: Scale = Scale { multiplier: 1 << 30, shift: 0 };
+
+/// The constants of an addition. No scale shifts left. Assembly reads the fields in this order.
+#[repr(C)]
+struct Job {
+    /// What the zero points add to the shifted operands: the halved one, and the other.
+    offsets: [i32; 2],
+    other_scale: Folded,
+    sum_scale: Folded,
+    zero_point: i32,
+    min: i32,
+    max: i32,
+}
+
+/// A core's inner loop.
+trait Adder {
+    const FOLDING: Folding = Folding::Word;
+    /// Whether results are clamped to the job's range, and not only saturated.
+    const CLAMPS: bool = false;
+
+    /// # Safety
+    ///
+    /// Each address is good for `len` elements, which is not 0.
+    unsafe fn add(halved: *const i8, other: *const i8, results: *mut i8, len: usize, job: &Job);
+}
+
+fn job(halved: Addend, other: Addend, params: &AddParams) -> Option<Job> {
+    let fold = |scale: Scale| {
+        let shrinks = scale.multiplier >= 1 << 30 && (-31..=0).contains(&scale.shift);
+        shrinks.then(|| Best::FOLDING.fold(scale))
+    };
+    let offset = |addend: Addend, shift: u32| addend.zero_point.wrapping_neg() << shift;
+    Some(Job {
+        offsets: [offset(halved, ADD_SHIFT - 1), offset(other, ADD_SHIFT)],
+        other_scale: fold(other.scale)?,
+        sum_scale: fold(params.scale)?,
+        zero_point: params.limits.output_zero_point,
+        min: params.limits.min,
+        max: params.limits.max,
+    })
+    .filter(|_| halved.scale == HALF && params.subtracts == 0)
+}
+
+fn run(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
+    let (params, levels) = params_and_list::<AddParams, Level>(call)?;
+    let ([first, second], swaps) = (params.addends, params.addends[0].scale != HALF);
+    let (halved, other) = if swaps { (second, first) } else { (first, second) };
+    let repeats = !matches!(levels, [.., Level { steps: [1, 1, _], .. }]);
+    let Some(job) = job(halved, other, params).filter(|_| !repeats) else {
+        return portable::add(call);
+    };
+    each_run::<i8, i8>(call, levels, |a, b, cells| {
+        let [halved, other] = if swaps { [b, a] } else { [a, b] }.map(|run| run.as_ptr().cast());
+        // SAFETY: nothing repeats, so the runs have one length, which the check proved is not 0.
+        unsafe { Best::add(halved, other, cells.as_ptr().cast_mut().cast(), cells.len(), &job) };
+        if !Best::CLAMPS {
+            activate(cells, &params.limits);
+        }
+        Ok(())
+    })
+}
+
+tuned!(ADD_I8, SPLITS | IN_PLACE, check_add, run);
