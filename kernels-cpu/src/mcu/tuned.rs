@@ -62,8 +62,8 @@ macro_rules! assemble {
 #[cfg(any(dsp, thumb1))]
 pub(crate) use assemble;
 
-/// Hides where a value came from, at no cost. The optimiser then neither unrolls a loop that uses
-/// it, which would double the firmware's size, nor regroups sums until they spill.
+/// Hides where a value came from, at no cost. The optimiser then does not unroll a loop that uses
+/// it, which would multiply its size.
 #[inline(always)]
 pub fn opaque(mut value: usize) -> usize {
     // SAFETY: it is empty.

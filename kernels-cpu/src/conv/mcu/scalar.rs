@@ -7,8 +7,6 @@ use super::check;
 use super::thumb1::dot;
 use super::tuned::{Bytes, Job, Multiplier, Runs, Windows, run};
 use crate::mcu::layout::{Folded, Fours};
-#[cfg(not(thumb1))]
-use crate::mcu::opaque;
 use crate::mcu::{Scalar, tuned};
 
 impl Multiplier for Scalar {
@@ -101,17 +99,25 @@ unsafe fn dot<const N: usize>(
     for quad in 0..quads {
         for at in 0..4 {
             // SAFETY: the caller's promise.
-            let values = patches.map(|patch| i32::from(unsafe { *patch.add(4 * quad + at) }));
-            for (lane, sums) in sums.iter_mut().enumerate() {
-                // SAFETY: the caller's promise.
-                let weight = i32::from(unsafe { *weights.add(16 * quad + 4 * lane + at) });
-                for (sum, value) in sums.iter_mut().zip(values) {
-                    *sum = opaque(sum.wrapping_add(value * weight) as usize) as i32;
-                }
+            let load = |start: *const i8, offset: usize| i32::from(unsafe { *start.add(offset) });
+            let values = patches.map(|patch| load(patch, 4 * quad + at));
+            let weights: [_; 4] = from_fn(|lane| load(weights, 16 * quad + 4 * lane + at));
+            for (sums, weight) in sums.iter_mut().zip(weights) {
+                *sums = from_fn(|index| sums[index].wrapping_add(values[index] * weight));
             }
+            sums.as_flattened_mut().iter_mut().for_each(settle);
         }
     }
     sums
+}
+
+/// Has a sum computed before any later load. Left alone, the optimiser loads a whole quad first,
+/// and spills it.
+#[cfg(not(thumb1))]
+#[inline(always)]
+fn settle(sum: &mut i32) {
+    // SAFETY: it is empty.
+    unsafe { core::arch::asm!("/* {0} */", inout(reg) *sum, options(nostack, preserves_flags)) };
 }
 
 tuned!(CONV_I8_4X4, SPLITS, check::<Fours<4>>, run::<Scalar>);
