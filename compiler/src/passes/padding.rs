@@ -54,7 +54,7 @@ fn is_zero(value: &Tensor, tensor: &Tensor) -> bool {
     match &tensor.ty.quant {
         Some(quant) => {
             !quant.is_per_axis()
-                && value.integers().is_ok_and(|it| it == [quant.zero_points[0].into()])
+                && value.integers().is_ok_and(|it| it == [i64::from(quant.zero_points[0])])
         }
         None => value.data.as_ref().is_some_and(|data| data.iter().all(|&byte| byte == 0)),
     }

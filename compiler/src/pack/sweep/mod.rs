@@ -2,6 +2,10 @@
 //! over the edges of their tiles. Floats are small multiples of a quarter, so that their sums are
 //! exact in any order.
 
+#[cfg(target_arch = "x86_64")]
+mod batch;
+#[cfg(target_arch = "x86_64")]
+mod boards;
 mod layers;
 mod trial;
 

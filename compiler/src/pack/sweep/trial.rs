@@ -226,7 +226,7 @@ fn is_untouched(bytes: &[u8]) -> bool {
     bytes == vec![CANARY; bytes.len()]
 }
 
-fn one_row(region: Region, offset: usize, bytes: usize) -> Operand {
+pub fn one_row(region: Region, offset: usize, bytes: usize) -> Operand {
     let (offset, row_bytes, rotor) = (offset as u32, bytes as u32, Operand::NO_ROTOR);
     Operand {
         region,

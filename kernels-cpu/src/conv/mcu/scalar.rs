@@ -117,7 +117,7 @@ unsafe fn dot<const N: usize>(
 #[inline(always)]
 fn settle(sum: &mut i32) {
     // SAFETY: it is empty.
-    unsafe { core::arch::asm!("/* {0} */", inout(reg) *sum, options(nostack, preserves_flags)) };
+    unsafe { core::arch::asm!("/* {0} */", inout(reg) * sum, options(nostack, preserves_flags)) };
 }
 
 tuned!(CONV_I8_4X4, SPLITS, check::<Fours<4>>, run::<Scalar>);

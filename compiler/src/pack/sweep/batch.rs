@@ -1,0 +1,126 @@
+//! Many trials as one blob, so that one start of an emulator runs them all.
+//!
+//! Its only input and its only output are the same bytes, which hold every trial's operands with gaps
+//! between them. So its self-test both seeds the operands and digests them, and sees a stray write as
+//! well as a wrong result.
+
+use pellet_runtime::format::{
+    Cadence, Loop, Operand, Plan, PortRecord, Region, SectionKind, Span, StageRecord,
+};
+use pellet_runtime::{ALIGNMENT, DType};
+use zerocopy::IntoBytes;
+
+use super::layers::Random;
+use super::trial::{Picture, Trial, one_row};
+use crate::emit::Writer;
+use crate::self_test;
+use crate::stages::Stages;
+
+/// The most scratch that a trial has. Each one's ends here, where the operands start.
+pub const SCRATCH: u32 = 2400;
+
+pub struct Case {
+    pub trial: Trial,
+    pub description: String,
+    /// Chooses its gaps, the turns of its rings and the units in a call.
+    pub seed: u64,
+}
+
+/// The sections of a blob, with a loop of one stage for each trial.
+#[derive(Default)]
+pub struct Batch {
+    loops: Vec<Loop>,
+    stages: Vec<StageRecord>,
+    operands: Vec<Operand>,
+    weights: Vec<u8>,
+    /// Bytes of operands and gaps, after the scratch.
+    port_bytes: u32,
+}
+
+impl Batch {
+    pub fn of<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Self {
+        let mut batch = Self::default();
+        for case in cases {
+            batch.push(case);
+        }
+        batch
+    }
+
+    pub fn fits(&self, [ram, flash]: [usize; 2]) -> bool {
+        let records = [self.loops.as_bytes(), self.stages.as_bytes(), self.operands.as_bytes()];
+        let blob_bytes = self.weights.len() + records.map(<[u8]>::len).iter().sum::<usize>();
+        self.port_bytes as usize <= ram && blob_bytes <= flash
+    }
+
+    pub fn push(&mut self, Case { trial, seed, .. }: &Case) -> &Self {
+        let (random, first_operand) = (&mut Random::new(*seed), self.operands.len());
+        for &input in &trial.inputs {
+            self.push_ring(input, random);
+        }
+        for data in &trial.constants {
+            let offset = self.store(data).offset;
+            self.operands.push(one_row(Region::WEIGHTS, offset as usize, data.len()));
+        }
+        let input_count = self.operands.len() - first_operand;
+        self.push_ring(trial.output, random);
+        if trial.accumulator_bytes > 0 {
+            let offset = self.reserve(trial.accumulator_bytes) as usize;
+            self.operands.push(one_row(Region::ARENA, offset, trial.accumulator_bytes as usize));
+        }
+        let step = random.pick(&[1, 2, trial.extent]).min(trial.extent);
+        let offset = SCRATCH - trial.scratch_bytes.next_multiple_of(ALIGNMENT as u32);
+        let params = self.store(&trial.params);
+        self.loops.push(Loop { stage_count: 1, ticks: trial.extent.div_ceil(step) });
+        self.stages.push(StageRecord {
+            kernel: trial.kernel,
+            first_operand: first_operand as u32,
+            input_count: input_count as u8,
+            output_count: (self.operands.len() - first_operand - input_count) as u8,
+            params,
+            scratch: Span { offset, len: trial.scratch_bytes },
+            extent: trial.extent,
+            cadence: Cadence::at_once(step),
+            ..StageRecord::default()
+        });
+        self
+    }
+
+    /// A ring that is turned, and that has the gaps and the alignment of any strided binding.
+    fn push_ring(&mut self, Picture { rows, len }: Picture, random: &mut Random) {
+        let (gap, first_row) = (random.pick(&[0, 0, 1, 6, 7]), random.between(0, 3) % rows);
+        let offset = self.reserve(gap + rows * (len + gap)) + gap;
+        let row = one_row(Region::ARENA, offset as usize, len as usize);
+        self.operands.push(Operand { rows, ring: rows, first_row, pitch: len + gap, ..row });
+    }
+
+    /// Aligned bytes of the arena, between guards.
+    fn reserve(&mut self, bytes: u32) -> u32 {
+        let start = self.port_bytes.next_multiple_of(4) + 8;
+        self.port_bytes = start + bytes + 8;
+        SCRATCH + start
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> Span {
+        let offset = self.weights.len().next_multiple_of(4);
+        self.weights.resize(offset, 0);
+        self.weights.extend_from_slice(bytes);
+        Span { offset: offset as u32, len: bytes.len() as u32 }
+    }
+
+    pub fn blob(self) -> Vec<u8> {
+        let (dtype, row_bytes) = (DType::I8 as u8, self.port_bytes);
+        let mut port =
+            PortRecord { dtype, rank: 1, home: SCRATCH, rows: 1, row_bytes, ..Default::default() };
+        port.dims[0] = row_bytes;
+        let plan = Plan { arena_bytes: SCRATCH + row_bytes, input_count: 1, ..Plan::default() };
+        let mut blob = Writer::new(ALIGNMENT);
+        blob.required(SectionKind::PLAN, plan.as_bytes());
+        blob.required(SectionKind::PORTS, [port, port].as_bytes());
+        blob.required(SectionKind::LOOPS, self.loops.as_bytes());
+        blob.required(SectionKind::STAGES, self.stages.as_bytes());
+        blob.required(SectionKind::OPERANDS, self.operands.as_bytes());
+        blob.required(SectionKind::WEIGHTS, self.weights);
+        self_test::add(&mut blob, &Stages::default()).unwrap();
+        blob.finish().unwrap()
+    }
+}
