@@ -38,6 +38,10 @@ pub enum Error {
     )]
     RamBudget { budget: usize, least: usize, tensors: Vec<(String, usize)> },
 
+    /// Intel's compiler is missing or has refused, or its blob is not usable.
+    #[error(transparent)]
+    Npu(pellet_loader::Error),
+
     #[error("the compiler made a blob that is wrong: {0}; please report this, with the model")]
     Internal(String),
 }

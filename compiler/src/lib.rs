@@ -11,7 +11,8 @@
 //!
 //! Each step is a module, and makes a type of its own: `import` a `Graph` of the model's operators,
 //! which `passes` simplify; `lower` the `Stages` that call kernels, with weights laid out by `pack`;
-//! `schedule` a `Schedule`; `plan` a `MemoryPlan`; and `emit` the bytes.
+//! `schedule` a `Schedule`; `plan` a `MemoryPlan`; and `emit` the bytes. For an NPU, `npu` takes over
+//! after the passes.
 #![forbid(unsafe_code)]
 
 mod emit;
@@ -20,6 +21,7 @@ mod execute;
 mod graph;
 mod import;
 mod lower;
+mod npu;
 mod options;
 mod pack;
 mod passes;
@@ -32,6 +34,7 @@ mod target;
 use std::path::Path;
 
 pub use error::{Error, Obstacle};
+pub use npu::{Ir, NpuOptions};
 pub use options::{Options, Ram};
 pub use target::Target;
 
@@ -62,6 +65,14 @@ pub fn compile_apart(model: &Path, options: &Options) -> Result<Apart, Error> {
     Ok(Apart { blob: blob.finish()?, weights: blob.shared_weights })
 }
 
+/// Writes the model in a file as OpenVINO IR, as the NPU targets do before they call Intel's compiler.
+pub fn export_ir(model: &Path, options: &Options) -> Result<Ir, Error> {
+    let bytes = import::read(model)?;
+    let import::Imported { graph, obstacles } =
+        simplified(&import::Model { bytes: &bytes, folder: model.parent() }, options)?;
+    npu::to_ir(&graph, obstacles)
+}
+
 #[derive(PartialEq)]
 enum Weights {
     Inside,
@@ -70,6 +81,9 @@ enum Weights {
 
 fn compile_file(path: &Path, options: &Options, weights: Weights) -> Result<emit::Writer, Error> {
     let bytes = import::read(path)?;
+    if npu::is_ir(&bytes) {
+        return npu::compile_ir(&bytes, path, options);
+    }
     compile_model(&import::Model { bytes: &bytes, folder: path.parent() }, options, weights)
 }
 
@@ -78,9 +92,12 @@ fn compile_model(
     options: &Options,
     weights: Weights,
 ) -> Result<emit::Writer, Error> {
-    let import::Imported { mut graph, obstacles } = import::import(model, options)?;
-    if obstacles.is_empty() {
-        passes::run(&mut graph, options)?;
+    if npu::is_compiled(model.bytes) {
+        return npu::wrap(model.bytes, options);
+    }
+    let import::Imported { graph, obstacles } = simplified(model, options)?;
+    if let Some(platform) = npu::platform(options)? {
+        return npu::compile(graph, obstacles, platform, options);
     }
     // Lowering what was imported adds its own obstacles, so that one report lists them all.
     let mut stages = match lower::lower(graph, options) {
@@ -96,6 +113,14 @@ fn compile_model(
     let mut blob = assemble(&stages, options)?;
     self_test::add(&mut blob, &stages)?;
     Ok(blob)
+}
+
+fn simplified(model: &import::Model<'_>, options: &Options) -> Result<import::Imported, Error> {
+    let mut imported = import::import(model, options)?;
+    if imported.obstacles.is_empty() {
+        passes::run(&mut imported.graph, options)?;
+    }
+    Ok(imported)
 }
 
 fn assemble(stages: &stages::Stages, options: &Options) -> Result<emit::Writer, Error> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use crate::Target;
+use crate::{NpuOptions, Target};
 
 /// How to compile a model. Start from the default and set fields.
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct Options {
     pub fuse: bool,
     /// The user's own keys and values, which the blob carries.
     pub metadata: BTreeMap<String, String>,
+    /// What only the NPU targets take.
+    pub npu: NpuOptions,
 }
 
 impl Default for Options {
@@ -35,6 +37,7 @@ impl Default for Options {
             keep_inputs: false,
             fuse: true,
             metadata: BTreeMap::new(),
+            npu: NpuOptions::default(),
         }
     }
 }

@@ -10,14 +10,25 @@ use crate::{Error, execute};
 
 const SEED: u32 = 0x5EED_1E55;
 const SAMPLES_PER_OUTPUT: usize = 8;
-/// Floats may differ by this share of the larger of 1 and the output's largest magnitude, since
-/// tuned kernels add in another order.
-const FLOAT_TOLERANCE: f32 = 2e-3;
+
+/// How far a device's results may be from the portable kernels'.
+#[derive(Clone, Copy)]
+struct Slack {
+    /// For floats, as a share of the larger of 1 and the output's largest magnitude.
+    share: f32,
+    /// For quantised values.
+    steps: i32,
+}
+
+/// Tuned kernels add floats in another order.
+const REORDERED: Slack = Slack { share: 2e-3, steps: 2 };
+/// An NPU computes in f16, and rounds in its own way at every layer.
+const OTHER_PRECISION: Slack = Slack { share: 0.05, steps: 32 };
 
 /// Adds a self-test, unless the model refuses such inputs. Either way this verifies the blob.
 pub fn add(blob: &mut Writer, stages: &Stages) -> Result<(), Error> {
-    let is_exact = !stages.has_floats;
-    match execute::with_session(blob, |session| record(session, is_exact))? {
+    let slack = stages.has_floats.then_some(REORDERED);
+    match execute::with_session(blob, |session| record(session, slack))? {
         Ok(Some(section)) => blob.optional(SectionKind::SELF_TEST, section),
         Ok(None) => {}
         Err(pellet_runtime::Error::Fault { fault, .. })
@@ -27,9 +38,15 @@ pub fn add(blob: &mut Writer, stages: &Stages) -> Result<(), Error> {
     Ok(())
 }
 
+/// The self-test of a CPU's blob, for a device that has the same ports and its own arithmetic.
+pub fn for_other_precision(blob: &Writer) -> Option<Vec<u8>> {
+    execute::with_session(blob, |session| record(session, Some(OTHER_PRECISION))).ok()?.ok()?
+}
+
+/// With no slack, results must be exact.
 fn record(
     session: &mut Session<'_>,
-    is_exact: bool,
+    slack: Option<Slack>,
 ) -> Result<Option<Vec<u8>>, pellet_runtime::Error> {
     let inputs = session.blob().inputs();
     let types: Vec<_> = inputs.map(|port| (port.dtype(), port.quantization().is_some())).collect();
@@ -41,9 +58,10 @@ fn record(
     }
     session.run()?;
 
-    let mut samples = Vec::new();
-    for (index, port) in session.blob().outputs().enumerate().filter(|_| !is_exact) {
-        samples.extend(sample(index, port, session.output_bytes(index)?));
+    let (mut samples, is_exact) = (Vec::new(), slack.is_none());
+    for (index, port) in session.blob().outputs().enumerate() {
+        let bytes = session.output_bytes(index)?;
+        samples.extend(slack.into_iter().flat_map(|slack| sample(index, port, bytes, slack)));
     }
     if !is_exact && samples.is_empty() {
         return Ok(None);
@@ -72,20 +90,29 @@ fn range(dtype: DType, is_quantized: bool) -> InputRange {
 
 /// Bounds for some elements of an output that was computed with floats. Indexes and flags get none,
 /// because a last bit can turn them.
-fn sample(output: usize, port: pellet_runtime::Port<'_>, bytes: &[u8]) -> Vec<Sample> {
+fn sample(
+    output: usize,
+    port: pellet_runtime::Port<'_>,
+    bytes: &[u8],
+    slack: Slack,
+) -> Vec<Sample> {
     let elements = bytes.chunks_exact(port.dtype().size());
     let key = |value: f32| Sample::key(DType::F32, value.as_bytes());
     let bounds: Vec<Option<(i32, i32)>> = if port.dtype() == DType::F32 {
         let values = elements.filter_map(|bytes| f32::read_from_bytes(bytes).ok());
         let largest =
             values.clone().filter(|value| value.is_finite()).map(f32::abs).fold(1.0, f32::max);
-        let slack = FLOAT_TOLERANCE * largest;
+        let slack = slack.share * largest;
         values
             .map(|value| value.is_finite().then(|| (key(value - slack), key(value + slack))))
             .collect()
     } else if port.quantization().is_some() {
         let steps = elements.map(|bytes| Sample::key(port.dtype(), bytes));
-        steps.map(|value| Some((value.saturating_sub(2), value.saturating_add(2)))).collect()
+        steps
+            .map(|value| {
+                Some((value.saturating_sub(slack.steps), value.saturating_add(slack.steps)))
+            })
+            .collect()
     } else {
         Vec::new()
     };

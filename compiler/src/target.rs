@@ -49,6 +49,12 @@ targets! {
     CortexM55 = "cortex-m55",
     /// RV32IM.
     Riscv32 = "riscv32",
+    /// The Intel NPU in Meteor Lake and Arrow Lake.
+    Npu3720 = "npu-3720",
+    /// The Intel NPU in Lunar Lake.
+    Npu4000 = "npu-4000",
+    /// The Intel NPU in Panther Lake.
+    Npu5010 = "npu-5010",
 }
 
 impl Target {

@@ -47,6 +47,9 @@ pub struct CompileFlags {
     /// Text to store in the blob
     #[arg(long = "meta", value_name = "KEY=VALUE", value_parser = entry)]
     metadata: Vec<(String, String)>,
+
+    #[command(flatten)]
+    npu: super::npu::NpuFlags,
 }
 
 impl CompileFlags {
@@ -64,6 +67,7 @@ impl CompileFlags {
         options.keep_inputs = self.keep_inputs;
         options.fuse = !self.no_fuse;
         options.metadata = self.metadata.iter().cloned().collect();
+        options.npu = self.npu.options();
         options
     }
 
@@ -111,6 +115,7 @@ impl CompileFlags {
             ("--ram", self.ram.is_some()),
             ("--keep-inputs", self.keep_inputs),
             ("--no-fuse", self.no_fuse),
+            ("an --npu flag", self.npu.options() != Default::default()),
             ("--meta", !self.metadata.is_empty()),
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))

@@ -4,6 +4,7 @@ mod board;
 mod compile;
 mod device;
 mod inputs;
+mod npu;
 
 pub use board::{ConnectionFlags, with_progress};
 pub use compile::CompileFlags;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use pellet_compiler::Apart;
 use pellet_host::CSource;
 use pellet_loader::{OwnedBlob, weights_file_name};
@@ -15,7 +15,7 @@ use crate::report::{self, WrongUsage};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .tflite or .onnx file; with `--emit c`, a blob will also do
+    /// A .tflite or .onnx file, OpenVINO IR or Intel's NPU blob; with `--emit c`, a blob will also do
     model: PathBuf,
 
     /// The file to write [default: named for the model, in this folder]
@@ -44,6 +44,8 @@ enum Emit {
     Blob,
     /// NAME.c and NAME.h, or with `-o NAME.h` that alone
     C,
+    /// NAME.xml and NAME.bin: the OpenVINO IR that an NPU target compiles
+    Ir,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -63,6 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
             save_as_c(blob.blob(), &output)?;
             (blob, output)
         }
+        Emit::Ir => return save_as_ir(args),
     };
     report::note(format_args!("{}: {}", output.display(), inspect::summary(&blob.blob())));
     if args.json {
@@ -75,7 +78,12 @@ impl Args {
     /// The file to write, which is never the one that was read.
     fn output(&self, extension: &str) -> Result<PathBuf> {
         let model_name = Path::new(self.model.file_name().unwrap_or_default());
-        let output = self.output.clone().unwrap_or_else(|| model_name.with_extension(extension));
+        self.unless_model(
+            self.output.clone().unwrap_or_else(|| model_name.with_extension(extension)),
+        )
+    }
+
+    fn unless_model(&self, output: PathBuf) -> Result<PathBuf> {
         if let (Ok(written), Ok(read)) = (fs::canonicalize(&output), fs::canonicalize(&self.model))
             && written == read
         {
@@ -96,6 +104,24 @@ fn save_apart(apart: &Apart, path: &Path) -> Result<OwnedBlob> {
     }
     report::save(path, &apart.blob)?;
     Ok(blob)
+}
+
+fn save_as_ir(args: &Args) -> Result<()> {
+    let xml = args.output("xml")?;
+    let weights = args.unless_model(xml.with_extension("bin"))?;
+    if xml == weights {
+        bail!(WrongUsage("the weights go in NAME.bin; give -o NAME.xml".into()));
+    }
+    let ir = pellet_compiler::export_ir(&args.model, &args.compile.options());
+    let ir = ir.with_context(|| args.model.display().to_string())?;
+    report::save(&weights, &ir.weights)?;
+    report::save(&xml, ir.xml.as_bytes())?;
+    report::note(format_args!(
+        "{}: OpenVINO IR, with its weights in {}",
+        xml.display(),
+        weights.display()
+    ));
+    Ok(())
 }
 
 fn save_as_c(blob: Blob<'_>, path: &Path) -> Result<()> {

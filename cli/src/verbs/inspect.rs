@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use pellet_host::arrays::Spec;
-use pellet_loader::{OwnedBlob, Profile, StageProfile, weights_file_name};
-use pellet_runtime::format::{KernelId, SectionKind};
+use pellet_loader::{OwnedBlob, Profile, StageProfile, npu, weights_file_name};
+use pellet_runtime::format::{Backend, KernelId, SectionKind};
 use pellet_runtime::{Blob, Port};
 use serde_json::{Map, Value, json};
 
@@ -78,6 +78,7 @@ pub fn to_json(blob: &Blob<'_>) -> Value {
         "inputs": blob.inputs().map(port_to_json).collect::<Value>(),
         "outputs": blob.outputs().map(port_to_json).collect::<Value>(),
         "metadata": metadata,
+        "npu": npu::describe(blob).ok().map(|facts| facts.into_iter().collect::<Value>()),
         "kernels": kernels(blob),
         "stages": stages.collect::<Value>(),
     })
@@ -103,8 +104,14 @@ fn describe(blob: &Blob<'_>) -> Result<()> {
         line("weights", format!("{} bytes, in {}", file.len, weights_file_name(&file)))?;
     }
     line("RAM", format!("{ram} bytes, of which {state} are state"))?;
-    line("work", format!("{work} multiply-adds in {stages} stages"))?;
-    line("kernels", kernels(blob).join(", "))?;
+    if blob.backend() == Backend::LEVEL_ZERO {
+        for (name, value) in npu::describe(blob)? {
+            line("NPU", format!("{name} = {}", value.escape_debug()))?;
+        }
+    } else {
+        line("work", format!("{work} multiply-adds in {stages} stages"))?;
+        line("kernels", kernels(blob).join(", "))?;
+    }
     line("self-test", if has_self_test(blob) { "yes" } else { "no" }.into())?;
     for (side, ports) in [("input", Spec::inputs(blob)), ("output", Spec::outputs(blob))] {
         for (index, port) in ports.iter().enumerate() {

@@ -10,8 +10,8 @@ use pellet_runtime::format::{
 };
 use zerocopy::IntoBytes;
 
-pub use self::writer::Writer;
-use self::writer::{append, within_limit};
+pub use self::writer::{Writer, append, within_limit};
+use crate::graph::Tensor;
 use crate::plan::MemoryPlan;
 use crate::stages::{BufferId, Home, Port, Stages, View};
 use crate::{Error, Options};
@@ -108,21 +108,25 @@ pub fn emit<'a>(plan: &'a MemoryPlan<'a>, options: &'a Options) -> Result<Writer
     Ok(blob)
 }
 
+pub fn port_record(tensor: &Tensor, name: Span, home: u32) -> PortRecord {
+    let quantization = tensor.quantization().ok();
+    PortRecord {
+        name,
+        dtype: tensor.dtype() as u8,
+        rank: tensor.rank() as u8,
+        reserved: 0,
+        dims: std::array::from_fn(|axis| tensor.shape.get(axis).map_or(0, |&dim| dim as u32)),
+        scale: quantization.map_or(0.0, |quantization| quantization.scale),
+        zero_point: quantization.map_or(0, |quantization| quantization.zero_point),
+        home,
+        rows: tensor.rows() as u32,
+        row_bytes: (tensor.bytes() / tensor.rows()) as u32,
+    }
+}
+
 impl<'a> Emitter<'a> {
     fn port(&mut self, Port { tensor, buffer }: &'a Port) -> PortRecord {
-        let quantization = tensor.quantization().ok();
-        PortRecord {
-            name: self.text.text(&tensor.name),
-            dtype: tensor.dtype() as u8,
-            rank: tensor.rank() as u8,
-            reserved: 0,
-            dims: std::array::from_fn(|axis| tensor.shape.get(axis).map_or(0, |&dim| dim as u32)),
-            scale: quantization.map_or(0.0, |quantization| quantization.scale),
-            zero_point: quantization.map_or(0, |quantization| quantization.zero_point),
-            home: self.plan.offset(*buffer) as u32,
-            rows: tensor.rows() as u32,
-            row_bytes: (tensor.bytes() / tensor.rows()) as u32,
-        }
+        port_record(tensor, self.text.text(&tensor.name), self.plan.offset(*buffer) as u32)
     }
 
     fn stage_records(&mut self) -> (Vec<StageRecord>, Vec<format::Operand>) {

@@ -38,6 +38,6 @@ pub fn of_port(code: i64) -> Result<DType, Refusal> {
 
 /// The type in which values of type `code` are computed.
 pub fn working(code: i64) -> Result<DType, Refusal> {
-    let dtype = if code == FLOAT64.into() { DType::F32 } else { of_port(code)? };
+    let dtype = if code == i64::from(FLOAT64) { DType::F32 } else { of_port(code)? };
     Ok(if dtype.is_float() { DType::F32 } else { dtype })
 }
