@@ -95,7 +95,7 @@ impl CompileFlags {
 }
 
 /// The value of `--board`.
-pub fn parse(name: &str) -> Result<Board, String> {
+pub fn parse_board(name: &str) -> Result<Board, String> {
     let board = Board::find(name).map_err(|error| error.to_string())?;
     board.target.parse::<Target>().map(|_| board)
 }

@@ -21,7 +21,7 @@ pub struct CompileFlags {
     pub target: Option<Target>,
 
     /// A board from `pellet boards`, or a board.toml: it gives the target and the RAM
-    #[arg(long, value_parser = super::board::parse)]
+    #[arg(long, value_parser = super::parse_board)]
     pub board: Option<Board>,
 
     /// The shape of an input that the model leaves free

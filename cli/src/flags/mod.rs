@@ -6,7 +6,7 @@ mod device;
 mod inputs;
 mod npu;
 
-pub use board::{ConnectionFlags, with_progress};
+pub use board::{ConnectionFlags, parse_board, with_progress};
 pub use compile::CompileFlags;
 pub use device::DeviceFlags;
 pub use inputs::InputFlags;

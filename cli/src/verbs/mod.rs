@@ -7,7 +7,9 @@ mod check;
 mod compile;
 mod devices;
 mod firmware;
+mod flash;
 mod inspect;
+mod monitor;
 mod run;
 mod sign;
 mod smoke;
@@ -26,10 +28,14 @@ pub enum Verb {
     Bench(bench::Args),
     /// Run a blob or model on a board, and check its answers
     Smoke(smoke::Args),
+    /// Put a blob or model on a board
+    Flash(flash::Args),
     /// Cross-compile a board's firmware
     Firmware(firmware::Args),
     /// Sign a blob, or make a key
     Sign(sign::Args),
+    /// Print a board's defmt log
+    Monitor(monitor::Args),
     /// List the boards, or describe one
     Boards(boards::Args),
     /// Show this machine's devices, and every place where a driver was looked for
@@ -47,8 +53,10 @@ impl Verb {
             Self::Run(args) => run::run(&args),
             Self::Bench(args) => bench::run(&args),
             Self::Smoke(args) => smoke::run(&args),
+            Self::Flash(args) => flash::run(&args),
             Self::Firmware(args) => firmware::run(&args),
             Self::Sign(args) => sign::run(&args),
+            Self::Monitor(args) => monitor::run(&args),
             Self::Boards(args) => boards::run(&args),
             Self::Devices(args) => devices::run(&args),
             Self::Bundle(args) => bundle::run(&args),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use pellet_host::arrays::{Cases, Conversion, Spec};
 use pellet_host::boards::{
-    Board, BoardInfo, Client, Cost, Emulator, Image, Patience, Report, Slots, SmokeTest, Verdict,
+    Board, BoardInfo, Client, Cost, Emulator, Image, LogDecoder, Patience, Report, Slots, SmokeTest, Verdict,
     simulator,
 };
 use serde_json::{Value, json};
@@ -45,6 +45,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE.xml")]
     junit: Option<PathBuf>,
 
+    /// Show the board's defmt log
+    #[arg(long)]
+    logs: bool,
+
     #[command(flatten)]
     connection: ConnectionFlags,
     #[command(flatten)]
@@ -80,12 +84,13 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn test(args: &Args) -> Result<Outcome> {
     let board = args.compile.board.clone();
-    let (test, client, report) = match &board {
+    let (test, mut client, report) = match &board {
         Some(board) if args.connection.emulate => {
             let test = plan(args, None)?;
             board.check(&test.image)?;
             let firmware = args.connection.firmware(board)?;
             firmware.check(&test.image)?;
+            args.logs.then(|| firmware.remember()).transpose()?;
             let room = board.memory.as_ref().map_or(1 << 30, |memory| memory.slot_bytes());
             let emulator = Emulator::start(&firmware, Slots::Staged(&test.staged(room as usize)))?;
             let mut client = args.connection.connect_emulated(emulator)?;
@@ -106,6 +111,12 @@ fn test(args: &Args) -> Result<Outcome> {
             (test, client, report)
         }
     };
+    if args.logs {
+        match LogDecoder::find(client.info(), args.connection.firmware.as_deref()) {
+            Ok(decoder) => decoder.decode(&client.take_logs()).iter().for_each(report::note),
+            Err(error) => report::note(format_args!("no log: {error}")),
+        }
+    }
     let emulated = board.filter(|_| args.connection.emulate);
     Ok(Outcome { report: report?, info: client.info().clone(), image: test.image, emulated })
 }

@@ -147,11 +147,7 @@ impl Launch {
     }
 
     fn prepare_process(&mut self, firmware: &Firmware, slots: Slots<'_>) -> Result<()> {
-        let (_agent, _path) = self.write("pellet-agent", firmware.elf())?;
-        #[cfg(unix)]
-        _agent
-            .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .map_err(Error::file(&_path))?;
+        tool::make_executable(&self.write("pellet-agent", firmware.elf())?.1)?;
         let plugin = counter_plugin(&self.program)?;
         self.write("counter.so", &fs::read(&plugin).map_err(Error::file(&plugin))?)?;
         self.push("-plugin ./counter.so ./pellet-agent --port - --model model.pellet");

@@ -1,7 +1,8 @@
 //! Running other programs.
 
 use std::env;
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{Error, Result};
@@ -23,6 +24,29 @@ pub fn read(what: &str, command: &mut Command) -> Result<String> {
         return Err(failed(String::from_utf8_lossy(&output.stderr).trim_end().into()));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// As [`read`], but on a terminal it shows its own progress.
+pub fn watch(what: &str, command: &mut Command) -> Result<()> {
+    if io::stderr().is_terminal() {
+        command.stderr(Stdio::inherit());
+    }
+    read(what, command).map(drop)
+}
+
+#[cfg(unix)]
+pub fn make_executable(path: &Path) -> Result<()> {
+    let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    match std::fs::set_permissions(path, mode) {
+        // A FAT drive has no permissions to set.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        outcome => outcome.map_err(Error::file(path)),
+    }
+}
+
+#[cfg(not(unix))]
+pub fn make_executable(_: &Path) -> Result<()> {
+    Ok(())
 }
 
 fn installer(program: &str) -> String {

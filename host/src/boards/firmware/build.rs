@@ -1,9 +1,8 @@
 //! Cross-compiling with Cargo.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{env, fs};
 
 use super::script;
@@ -43,10 +42,7 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
         }
     };
     cargo.arg("-Copt-level=3");
-    if io::stderr().is_terminal() {
-        cargo.stderr(Stdio::inherit());
-    }
-    tool::read(&format!("building firmware for {}", board.name), &mut cargo)?;
+    tool::watch(&format!("building firmware for {}", board.name), &mut cargo)?;
     let path = tree.target.join(&board.rust_target).join("release").join(product);
     fs::read(&path).map_err(Error::file(&path))
 }

@@ -1,0 +1,141 @@
+//! Real firmware under QEMU.
+
+use std::process::Command;
+use std::{env, fs};
+
+use object::{Object, ObjectSymbol};
+use pellet_compiler::Target;
+use pellet_host::boards::{Error, Emulator, Refusal, Slots, Verdict};
+use pellet_tests::cases::{self, Case};
+use pellet_tests::{Run, digits, pellet, root, scratch};
+use serde_json::Value;
+use xtask::paths;
+
+use super::{digits_image, firmware, json, verb};
+
+fn run_case(mut smoke: Command, case: &Case) -> Value {
+    smoke.arg(case.model()).args(["--emulate", "--json", "--input"]).arg(case.folder.join("inputs.npz"));
+    let report = json(&smoke.arg("--expect").arg(case.folder.join("expected.npz")).succeeds());
+    assert!(report["passed"] == true && report["instructions"].as_u64() > Some(10_000), "{report}");
+    report
+}
+
+fn on_board(board: &str) -> Command {
+    let mut smoke = pellet("smoke");
+    smoke.args(["--board", board]);
+    smoke
+}
+
+fn gives_the_expected_bytes(board: &str) {
+    let flags = format!("--board {board} --emulate");
+    verb("smoke", digits("digits.tflite"), &flags).arg("--input").arg(digits("digit-7.npy")).succeeds();
+    verb("flash", digits("digits.tflite"), &flags).succeeds().says(&["passed its self-test"]);
+    for case in cases::corpus(&["mlperf_kws_int8"]) {
+        run_case(on_board(board), &case);
+    }
+}
+
+macro_rules! boards {
+    ($($test:ident: $board:literal,)*) => {$(
+        #[test]
+        fn $test() {
+            gives_the_expected_bytes($board);
+        }
+    )*};
+}
+
+boards! {
+    armv7_linux: "armv7-linux",
+    microbit: "microbit",
+    mps2_an386: "mps2-an386",
+    mps3_an547: "mps3-an547",
+    raspi3_bare: "raspi3-bare",
+    raspi4_linux: "raspi4-linux",
+    raspi5_linux: "raspi5-linux",
+    riscv32_virt: "riscv32-virt",
+    stm32f405: "stm32f405",
+}
+
+#[test]
+fn the_mlperf_models_are_exact_on_the_m4_within_2_kb_of_stack() {
+    let names = ["mlperf_kws_int8", "mlperf_vww_int8", "mlperf_resnet8_int8", "mlperf_ad_int8"];
+    for case in cases::corpus(&names) {
+        let report = run_case(on_board("mps2-an386"), &case);
+        assert!(report["stack_bytes"].as_u64().unwrap() <= 2048, "{report}");
+        if case.name == names[0] {
+            assert!(report["load_instructions"].as_u64().unwrap() <= 200_000, "{report}");
+        }
+    }
+}
+
+#[test]
+fn boards_with_one_core_agree_on_its_instruction_count() {
+    let [mps2, stm32] = ["mps2-an386", "stm32f405"].map(|board| {
+        let outcome = verb("smoke", digits("digits.tflite"), &format!("--board {board} --emulate --json")).succeeds();
+        json(&outcome)["instructions"].as_i64().unwrap()
+    });
+    // Their clocks differ by a factor of 6.72.
+    assert!((mps2 - stm32).abs() < 100, "{mps2} and {stm32}");
+}
+
+#[test]
+fn the_m4_firmware_has_no_panic_path_and_no_allocator() {
+    let firmware = firmware("mps2-an386");
+    let elf = object::File::parse(firmware.elf()).unwrap();
+    let names: Vec<_> = elf.symbols().filter_map(|symbol| symbol.name().ok()).collect();
+    assert!(names.iter().any(|name| name.contains("pellet_kernels_cpu")));
+    let found: Vec<_> = names.iter().filter(|name| name.contains("panic") || name.contains("alloc")).collect();
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn the_microbit_takes_an_update_into_its_flash() {
+    let [old, new] = ["1", "2"].map(|version| digits_image(Target::CortexM0, version));
+    let mut client = Emulator::start(&firmware("microbit"), Slots::Installed(&old)).unwrap().connect().unwrap();
+    // The second update needs an erase, as this flash can only clear bits.
+    for image in [&new, &digits_image(Target::CortexM0, "3")] {
+        assert_eq!(client.install(image, &mut |_, _| ()).unwrap(), Verdict::Passed);
+        client.confirm().and_then(|()| client.greet()).unwrap();
+        assert!(client.info().runs(image));
+    }
+    assert!(matches!(client.run(), Err(Error::Refused(Refusal::StaleInput))));
+}
+
+/// The command is copied out of the checkout, so that it builds from the sources that it carries.
+#[test]
+#[cfg(unix)]
+fn an_installed_pellet_builds_a_users_board_which_reads_weights_in_place() {
+    let home = paths::target().join("installed");
+    let (board, program) = (home.join("my-board"), scratch());
+    fs::create_dir_all(&board).unwrap();
+    // Sharing the checkout's build folder spares a second build of every dependency.
+    fs::create_dir_all(root().join("target/firmware")).unwrap();
+    let _ = std::os::unix::fs::symlink(root().join("target/firmware"), home.join("target"));
+    let original = root().join("boards/firmware/boards/mps2-an386");
+    fs::copy(original.join("main.rs"), board.join("main.rs")).unwrap();
+    let description = fs::read_to_string(original.join("board.toml")).unwrap();
+    let small = description.replace(r#"0x2000_0000, size = "4M""#, r#"0x2000_0000, size = "16K""#);
+    assert_ne!(small, description);
+    fs::write(board.join("board.toml"), small).unwrap();
+    let program = program.path().join("pellet");
+    Command::new("cp").arg(pellet("smoke").get_program()).arg(&program).succeeds();
+
+    let smoke = || {
+        let mut smoke = Command::new(&program);
+        smoke.args(["smoke", "--board"]).arg(&board).env("PELLET_CACHE", &home).current_dir(env::temp_dir());
+        smoke
+    };
+    let report = json(&smoke().arg(digits("digits.tflite")).args(["--emulate", "--json"]).succeeds());
+    assert_eq!(report["board"], "my-board");
+    for case in cases::corpus(&["mlperf_ad_int8"]) {
+        assert!(run_case(smoke(), &case)["blob_bytes"].as_u64() > Some(200_000));
+    }
+}
+
+#[test]
+fn a_blob_too_large_for_the_board_is_refused_with_the_figures() {
+    for case in cases::corpus(&["mlperf_ad_int8"]) {
+        let slot = json(&verb("boards", "microbit", "--json").succeeds())["boards"][0]["slot_bytes"].to_string();
+        verb("check", case.model(), "--board microbit").fails().says(&["a slot holds", &slot]);
+    }
+}

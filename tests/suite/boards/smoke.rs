@@ -1,0 +1,64 @@
+//! `pellet smoke` as a production line uses it, on the board simulated in the process.
+
+use std::fs;
+
+use pellet_compiler::Target;
+use pellet_host::boards::Image;
+use pellet_tests::{Run, digits, scratch};
+
+use super::{digits_image, json, save, verb, with_wrong_self_test};
+
+#[test]
+fn the_exit_status_and_the_reports_follow_the_expected_outputs() {
+    let folder = scratch();
+    let (expected, junit) = (folder.path().join("seven.npz"), folder.path().join("report.xml"));
+    let smoke = |input: &str, flags: &str| {
+        let mut command = verb("smoke", digits("digits.tflite"), flags);
+        command.arg("--input").arg(digits(input)).arg("--junit").arg(&junit).arg("--json");
+        command
+    };
+    verb("run", digits("digits.tflite"), "--input").arg(digits("digit-7.npy")).arg("-o").arg(&expected).succeeds();
+
+    let output = folder.path().join("board.npz");
+    let mut right = smoke("digit-7.npy", "--repeat 3");
+    let report = json(&right.arg("--expect").arg(&expected).arg("--output").arg(&output).succeeds());
+    assert!(report["passed"] == true && report["inferences"] == 3, "{report}");
+    assert_eq!(fs::read(output).unwrap(), fs::read(&expected).unwrap());
+    assert!(fs::read_to_string(&junit).unwrap().contains(r#"failures="0" errors="0""#));
+
+    let wrong = smoke("digit-3.npy", "--repeat 2").arg("--expect").arg(&expected).fails();
+    wrong.says(&["2 of 2 inferences were wrong", "of scores is"]);
+    assert_eq!(json(&wrong)["passed"], false);
+    assert!(fs::read_to_string(&junit).unwrap().contains("<failure message="));
+    smoke("digit-3.npy", "--tolerance 255").arg("--expect").arg(&expected).succeeds();
+
+    assert_eq!(json(&smoke("no <such> file.npy", "").fails())["passed"], false);
+    let xml = fs::read_to_string(&junit).unwrap();
+    assert!(xml.contains("<error message=") && xml.contains("no &#60;such&#62; file"), "{xml}");
+}
+
+#[test]
+fn a_failed_self_test_fails_the_smoke_test() {
+    let folder = scratch();
+    let image = Image::new(with_wrong_self_test(&digits_image(Target::Host, "1"))).unwrap();
+    let outcome = verb("smoke", save(folder.path(), "wrong.pellet", &image), "--json").fails();
+    assert_eq!(json(outcome.says(&["failed its self-test"]))["self_test"], "failed");
+}
+
+#[test]
+fn wrong_boards_and_flags_are_explained() {
+    let model = digits("digits.tflite");
+    verb("smoke", &model, "--emulate").exits(2).says(&["--board"]);
+    verb("smoke", &model, "--board uno --emulate").exits(2).says(&["no board uno", "microbit"]);
+    verb("smoke", &model, "--board pico --emulate").fails().says(&["pico has no emulator"]);
+    let mut without_qemu = verb("smoke", &model, "--board microbit --emulate");
+    without_qemu.env("PATH", "").fails().says(&["qemu-system-arm is not installed"]);
+}
+
+#[test]
+fn a_board_gives_the_compiler_its_target() {
+    let blob = json(&verb("check", digits("digits.tflite"), "--board mps3-an547 --json").succeeds());
+    assert_eq!(blob["target"], "cortex-m55");
+    let listed = json(&verb("boards", "pico", "--json").succeeds());
+    assert_eq!(listed["boards"][0]["emulated"], false);
+}
