@@ -13,6 +13,8 @@
 )]
 
 pub mod id;
+#[doc(hidden)]
+pub mod pick;
 mod table;
 
 pub mod arithmetic;

@@ -3,6 +3,7 @@
 mod bad_blobs;
 mod bad_input;
 mod bad_models;
+mod boards;
 mod bundles;
 mod c_package;
 mod command_line;

@@ -9,13 +9,21 @@ use anyhow::{Result, bail, ensure};
 
 use crate::process::{Run, cargo};
 use crate::python::Venv;
-use crate::{paths, setup};
+use crate::{bench, firmware, paths, setup};
 
 type Step = (&'static str, fn() -> Result<()>);
 
 /// In the order that they run: the quick ones first.
-const STEPS: &[Step] =
-    &[("rustfmt", rustfmt), ("ruff", ruff), ("mypy", mypy), ("clippy", clippy), ("tests", tests)];
+const STEPS: &[Step] = &[
+    ("rustfmt", rustfmt),
+    ("ruff", ruff),
+    ("mypy", mypy),
+    ("clippy", clippy),
+    ("firmware", firmware::lint),
+    ("tests", tests),
+    ("sizes", bench::check_budgets),
+    ("instructions", bench::check_record),
+];
 
 /// The Python package is built by pip. Built with the rest, it would change the features of their
 /// macros, and the tests that call Cargo would then build every crate again.

@@ -42,6 +42,7 @@ use crate::platform::BareMetal;
 #[doc(hidden)]
 pub mod __private {
     pub use pellet_agent::mlperf::Benchmark;
+    pub use pellet_kernels_cpu::pick::Wanted;
     pub use pellet_runtime::format::VERSION as FORMAT;
     pub use pellet_runtime::kernel::Kernel;
     pub use pellet_update::signature::PublicKey;
@@ -56,12 +57,12 @@ macro_rules! entry {
             use $crate::{Firmware, Settings, Text};
 
             const SETTINGS: Settings = include!(env!("PELLET_SETTINGS"));
-            static KERNELS: [&Kernel; SETTINGS.kernel_count()] = SETTINGS.pick_kernels();
+            static KERNELS: [&Kernel; SETTINGS.kernels.count()] = SETTINGS.kernels.table();
 
             // These stay in the ELF file, where `pellet flash` reads what the firmware can run.
             $crate::entry!(@note PELLET_BOARD: Text = Text::new(SETTINGS.board));
             $crate::entry!(@note PELLET_FORMAT: u16 = FORMAT);
-            $crate::entry!(@note PELLET_KERNELS: [u16; SETTINGS.kernel_count()] = SETTINGS.kernel_ids());
+            $crate::entry!(@note PELLET_KERNELS: [u16; SETTINGS.kernels.count()] = SETTINGS.kernel_ids());
             $crate::entry!(@note PELLET_KEY: [u8; 32] = SETTINGS.key_bytes);
             $crate::entry!(@note PELLET_MLPERF: bool = SETTINGS.mlperf.is_some());
 
@@ -93,8 +94,12 @@ impl Firmware {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(settings: Settings, kernels: &'static [&'static Kernel]) -> Self {
-        let kernels = if settings.kernels.is_some() { kernels } else { pellet_kernels_cpu::best() };
         Self { settings, kernels }
+    }
+
+    /// The kernels that were linked.
+    pub fn kernels(&self) -> &'static [&'static Kernel] {
+        self.kernels
     }
 
     /// Runs the agent, with its slots in flash that is erased in sectors of `SECTOR` bytes.

@@ -1,8 +1,7 @@
 //! What `pellet firmware` chooses for one build.
 
 use pellet_agent::mlperf::Benchmark;
-use pellet_kernels_cpu::BUILT_IN as KERNELS;
-use pellet_runtime::kernel::Kernel;
+use pellet_kernels_cpu::pick::Wanted;
 use pellet_update::signature::PublicKey;
 
 /// The value of the file that `PELLET_SETTINGS` names. It is a constant, so that what it leaves
@@ -13,8 +12,7 @@ pub struct Settings {
     pub board: &'static str,
     pub target: &'static str,
     pub durable: bool,
-    /// The ids of the kernels to link, or `None` for all.
-    pub kernels: Option<&'static [u16]>,
+    pub kernels: Wanted<'static>,
     pub key: Option<PublicKey>,
     /// All zero if there is no key.
     pub key_bytes: [u8; 32],
@@ -26,49 +24,19 @@ impl Settings {
         board: "",
         target: "portable",
         durable: true,
-        kernels: None,
+        kernels: Wanted::All,
         key: None,
         key_bytes: [0; 32],
         mlperf: None,
     };
 
-    pub const fn kernel_count(&self) -> usize {
-        let (mut index, mut count) = (0, 0);
-        while index < KERNELS.len() {
-            count += self.links(KERNELS[index]) as usize;
-            index += 1;
-        }
-        count
-    }
-
-    pub const fn pick_kernels<const N: usize>(&self) -> [&'static Kernel; N] {
-        let (mut index, mut count, mut picked) = (0, 0, [KERNELS[0]; N]);
-        while count < N {
-            picked[count] = KERNELS[index];
-            count += self.links(KERNELS[index]) as usize;
-            index += 1;
-        }
-        picked
-    }
-
     pub const fn kernel_ids<const N: usize>(&self) -> [u16; N] {
-        let (kernels, mut ids, mut index) = (self.pick_kernels::<N>(), [0; N], 0);
+        let (kernels, mut ids, mut index) = (self.kernels.table::<N>(), [0; N], 0);
         while index < N {
             ids[index] = kernels[index].id().0;
             index += 1;
         }
         ids
-    }
-
-    const fn links(&self, kernel: &Kernel) -> bool {
-        let Some(mut wanted) = self.kernels else { return true };
-        while let [id, rest @ ..] = wanted {
-            if *id == kernel.id().0 {
-                return true;
-            }
-            wanted = rest;
-        }
-        false
     }
 }
 

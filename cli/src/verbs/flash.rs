@@ -100,7 +100,9 @@ fn update(args: &Args, file: &Path) -> Result<()> {
 }
 
 fn write(args: &Args, file: &Path, board: &Board) -> Result<()> {
-    if board.memory.is_some() && (args.tty.is_some() || args.bundle.is_some() || args.public_key.is_some()) {
+    if board.memory.is_some()
+        && (args.tty.is_some() || args.bundle.is_some() || args.public_key.is_some())
+    {
         bail!(WrongUsage(
             "--tty, --bundle and --public-key are for Linux boards; other boards get their key \
              from `pellet firmware`"
@@ -134,6 +136,8 @@ fn rehearse(args: &Args, file: &Path, board: &Board) -> Result<()> {
 fn describe(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Passed => "the board verified the blob, and it passed its self-test",
-        Verdict::NotChecked => "the board verified the blob; it has no self-test, so is not checked",
+        Verdict::NotChecked => {
+            "the board verified the blob; it has no self-test, so is not checked"
+        }
     }
 }

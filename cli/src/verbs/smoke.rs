@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use pellet_host::arrays::{Cases, Conversion, Spec};
 use pellet_host::boards::{
-    Board, BoardInfo, Client, Cost, Emulator, Image, LogDecoder, Patience, Report, Slots, SmokeTest, Verdict,
-    simulator,
+    Board, BoardInfo, Client, Cost, Emulator, Image, LogDecoder, Patience, Report, Slots,
+    SmokeTest, Verdict, simulator,
 };
 use serde_json::{Value, json};
 

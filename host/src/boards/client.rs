@@ -93,6 +93,11 @@ impl Client {
     pub fn install(&mut self, image: &Image, progress: Progress<'_>) -> Result<Verdict> {
         self.info.abilities.check(image)?;
         self.upload(image.bytes(), progress)?;
+        self.start_trial()
+    }
+
+    /// Has the board verify and test what was uploaded, and run it on trial.
+    pub fn start_trial(&mut self) -> Result<Verdict> {
         match self.link.call(&Request::Try, self.patience.run)? {
             Reply::Verdict(verdict) => Ok(verdict),
             _ => Err(Error::Protocol),

@@ -74,7 +74,8 @@ fn probe(hex: &[u8], chip: &str, destination: &Destination) -> Result<String> {
 fn uf2(bytes: &[u8], board_id: &str, destination: &Destination) -> Result<String> {
     let is_ours = |drive: &PathBuf| {
         let info = fs::read_to_string(drive.join("INFO_UF2.TXT")).unwrap_or_default();
-        info.lines().any(|line| line.strip_prefix("Board-ID:").is_some_and(|id| id.trim() == board_id))
+        info.lines()
+            .any(|line| line.strip_prefix("Board-ID:").is_some_and(|id| id.trim() == board_id))
     };
     let mut drives = destination.folder.clone().map_or_else(mounted_drives, |drive| vec![drive]);
     drives.retain(is_ours);
@@ -100,7 +101,8 @@ fn mounted_drives() -> Vec<PathBuf> {
         return ('D'..='Z').map(|letter| format!("{letter}:\\").into()).collect();
     }
     let user = env::var("USER").unwrap_or_default();
-    let places = ["/media", "/mnt", "/Volumes", &format!("/media/{user}"), &format!("/run/media/{user}")];
+    let places =
+        ["/media", "/mnt", "/Volumes", &format!("/media/{user}"), &format!("/run/media/{user}")];
     let entries = places.iter().flat_map(fs::read_dir).flatten().flatten();
     let mut drives: Vec<_> = entries.map(|entry| entry.path()).collect();
     drives.sort();
@@ -131,11 +133,18 @@ fn boot_folder(bytes: &[u8], folder: &Path, name: &str, config: &[String]) -> Re
     Ok(done)
 }
 
-fn stage(firmware: &Firmware, image: &Image, folder: &Path, destination: &Destination) -> Result<String> {
+fn stage(
+    firmware: &Firmware,
+    image: &Image,
+    folder: &Path,
+    destination: &Destination,
+) -> Result<String> {
     let (board, blob) = (firmware.board(), image.blob());
     destination.key.map_or(Ok(()), |key| key.check(image))?;
     if blob.weights_file().is_some() {
-        return Err(Error::Unfit("the blob's weights are in a file of their own; compile it by itself".into()));
+        return Err(Error::Unfit(
+            "the blob's weights are in a file of their own; compile it by itself".into(),
+        ));
     }
     fs::create_dir_all(folder).map_err(Error::file(folder))?;
     if let Some(bundle) = &destination.bundle {

@@ -24,10 +24,16 @@ impl LogDecoder {
             });
         }
         let board = Board::built_in().into_iter().find(|board| board.name == info.board);
-        let places = [Some(firmware::remembered(&info.build_id)), board.as_ref().and_then(Firmware::prebuilt)];
-        let found = places.into_iter().flatten().find_map(|it| Self::new(info, &fs::read(it).ok()?));
+        let places = [
+            Some(firmware::remembered(&info.build_id)),
+            board.as_ref().and_then(Firmware::prebuilt),
+        ];
+        let found =
+            places.into_iter().flatten().find_map(|it| Self::new(info, &fs::read(it).ok()?));
         found.ok_or_else(|| {
-            Error::Invalid("the board's firmware was not built here; give its ELF file with --firmware".into())
+            Error::Invalid(
+                "the board's firmware was not built here; give its ELF file with --firmware".into(),
+            )
         })
     }
 

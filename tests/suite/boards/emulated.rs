@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use object::{Object, ObjectSymbol};
 use pellet_compiler::Target;
-use pellet_host::boards::{Error, Emulator, Refusal, Slots, Verdict};
+use pellet_host::boards::{Emulator, Error, Refusal, Slots, Verdict};
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Run, digits, pellet, root, scratch};
 use serde_json::Value;
@@ -14,7 +14,10 @@ use xtask::paths;
 use super::{digits_image, firmware, json, verb};
 
 fn run_case(mut smoke: Command, case: &Case) -> Value {
-    smoke.arg(case.model()).args(["--emulate", "--json", "--input"]).arg(case.folder.join("inputs.npz"));
+    smoke
+        .arg(case.model())
+        .args(["--emulate", "--json", "--input"])
+        .arg(case.folder.join("inputs.npz"));
     let report = json(&smoke.arg("--expect").arg(case.folder.join("expected.npz")).succeeds());
     assert!(report["passed"] == true && report["instructions"].as_u64() > Some(10_000), "{report}");
     report
@@ -28,7 +31,10 @@ fn on_board(board: &str) -> Command {
 
 fn gives_the_expected_bytes(board: &str) {
     let flags = format!("--board {board} --emulate");
-    verb("smoke", digits("digits.tflite"), &flags).arg("--input").arg(digits("digit-7.npy")).succeeds();
+    verb("smoke", digits("digits.tflite"), &flags)
+        .arg("--input")
+        .arg(digits("digit-7.npy"))
+        .succeeds();
     verb("flash", digits("digits.tflite"), &flags).succeeds().says(&["passed its self-test"]);
     for case in cases::corpus(&["mlperf_kws_int8"]) {
         run_case(on_board(board), &case);
@@ -71,7 +77,9 @@ fn the_mlperf_models_are_exact_on_the_m4_within_2_kb_of_stack() {
 #[test]
 fn boards_with_one_core_agree_on_its_instruction_count() {
     let [mps2, stm32] = ["mps2-an386", "stm32f405"].map(|board| {
-        let outcome = verb("smoke", digits("digits.tflite"), &format!("--board {board} --emulate --json")).succeeds();
+        let outcome =
+            verb("smoke", digits("digits.tflite"), &format!("--board {board} --emulate --json"))
+                .succeeds();
         json(&outcome)["instructions"].as_i64().unwrap()
     });
     // Their clocks differ by a factor of 6.72.
@@ -84,14 +92,16 @@ fn the_m4_firmware_has_no_panic_path_and_no_allocator() {
     let elf = object::File::parse(firmware.elf()).unwrap();
     let names: Vec<_> = elf.symbols().filter_map(|symbol| symbol.name().ok()).collect();
     assert!(names.iter().any(|name| name.contains("pellet_kernels_cpu")));
-    let found: Vec<_> = names.iter().filter(|name| name.contains("panic") || name.contains("alloc")).collect();
+    let found: Vec<_> =
+        names.iter().filter(|name| name.contains("panic") || name.contains("alloc")).collect();
     assert!(found.is_empty(), "{found:#?}");
 }
 
 #[test]
 fn the_microbit_takes_an_update_into_its_flash() {
     let [old, new] = ["1", "2"].map(|version| digits_image(Target::CortexM0, version));
-    let mut client = Emulator::start(&firmware("microbit"), Slots::Installed(&old)).unwrap().connect().unwrap();
+    let mut client =
+        Emulator::start(&firmware("microbit"), Slots::Installed(&old)).unwrap().connect().unwrap();
     // The second update needs an erase, as this flash can only clear bits.
     for image in [&new, &digits_image(Target::CortexM0, "3")] {
         assert_eq!(client.install(image, &mut |_, _| ()).unwrap(), Verdict::Passed);
@@ -122,10 +132,15 @@ fn an_installed_pellet_builds_a_users_board_which_reads_weights_in_place() {
 
     let smoke = || {
         let mut smoke = Command::new(&program);
-        smoke.args(["smoke", "--board"]).arg(&board).env("PELLET_CACHE", &home).current_dir(env::temp_dir());
+        smoke
+            .args(["smoke", "--board"])
+            .arg(&board)
+            .env("PELLET_CACHE", &home)
+            .current_dir(env::temp_dir());
         smoke
     };
-    let report = json(&smoke().arg(digits("digits.tflite")).args(["--emulate", "--json"]).succeeds());
+    let report =
+        json(&smoke().arg(digits("digits.tflite")).args(["--emulate", "--json"]).succeeds());
     assert_eq!(report["board"], "my-board");
     for case in cases::corpus(&["mlperf_ad_int8"]) {
         assert!(run_case(smoke(), &case)["blob_bytes"].as_u64() > Some(200_000));
@@ -135,7 +150,25 @@ fn an_installed_pellet_builds_a_users_board_which_reads_weights_in_place() {
 #[test]
 fn a_blob_too_large_for_the_board_is_refused_with_the_figures() {
     for case in cases::corpus(&["mlperf_ad_int8"]) {
-        let slot = json(&verb("boards", "microbit", "--json").succeeds())["boards"][0]["slot_bytes"].to_string();
+        let slot =
+            json(&verb("boards", "microbit", "--json").succeeds())["boards"][0]["slot_bytes"]
+                .to_string();
         verb("check", case.model(), "--board microbit").fails().says(&["a slot holds", &slot]);
     }
+}
+
+#[test]
+fn the_example_firmware_reads_its_digit_with_only_its_own_kernels() {
+    let blob = paths::target().join("digits-cortex-m4.pellet");
+    verb("compile", digits("digits.tflite"), "--target cortex-m4 -o").arg(&blob).succeeds();
+    let outcome = xtask::firmware::cargo_in("examples/firmware", "run --release")
+        .env("BLOB", blob)
+        .succeeds();
+    assert_eq!(outcome.stdout, "The digit is 7\n");
+    let elf =
+        fs::read(root().join("target/firmware/thumbv7em-none-eabihf/release/digits-firmware"))
+            .unwrap();
+    let elf = object::File::parse(elf.as_slice()).unwrap();
+    let links = |family| elf.symbols().any(|symbol| symbol.name().unwrap().contains(family));
+    assert!(links("softmax") && !links("pool"));
 }

@@ -25,7 +25,10 @@ impl Memory {
         for (index, block) in (0..).zip(blocks) {
             let word = |at: usize| u32::from_le_bytes(block.as_chunks().0[at]);
             assert_eq!([word(0), word(1), word(127)], [0x0a32_4655, 0x9e5d_5157, 0x0ab1_6f30]);
-            assert_eq!([word(2), word(4), word(5), word(6), word(7)], [0x2000, 256, index, blocks.len() as u32, family]);
+            assert_eq!(
+                [word(2), word(4), word(5), word(6), word(7)],
+                [0x2000, 256, index, blocks.len() as u32, family]
+            );
             bytes.extend((word(3)..).zip(block[32..288].iter().copied()));
         }
         Self(bytes)
@@ -40,7 +43,8 @@ impl Memory {
             assert_eq!(record.iter().fold(0_u8, |sum, byte| sum.wrapping_add(*byte)), 0);
             let half = |at: usize| u32::from(record[at]) << 8 | u32::from(record[at + 1]);
             match record[3] {
-                0 => bytes.extend((upper + half(1)..).zip(record[4..record.len() - 1].iter().copied())),
+                0 => bytes
+                    .extend((upper + half(1)..).zip(record[4..record.len() - 1].iter().copied())),
                 4 => upper = half(4) << 16,
                 _ => {}
             }
@@ -72,8 +76,12 @@ fn flash_without_rust(folder: &TempDir, board: &str, image: &Image) -> Command {
     let cache = folder.path().join("cache");
     let mut build = pellet("firmware");
     build.args(["--board", board]).current_dir(folder).env("PELLET_CACHE", &cache).succeeds();
-    let mut flash = verb("flash", save(folder.path(), "blob.pellet", image), &format!("--board {board}"));
-    flash.env("PATH", folder.path()).env("PELLET_FIRMWARE", folder.path()).env("PELLET_CACHE", cache);
+    let mut flash =
+        verb("flash", save(folder.path(), "blob.pellet", image), &format!("--board {board}"));
+    flash
+        .env("PATH", folder.path())
+        .env("PELLET_FIRMWARE", folder.path())
+        .env("PELLET_CACHE", cache);
     flash
 }
 
@@ -81,7 +89,11 @@ fn flash_to_drive(board: &str, board_id: &str, family: u32, image: &Image) -> Me
     let (folder, drive) = (scratch(), scratch());
     let mut flash = flash_without_rust(&folder, board, image);
     flash.arg("--to").arg(drive.path()).fails().says(&["not the boot drive", board_id]);
-    fs::write(drive.path().join("INFO_UF2.TXT"), format!("UF2 Bootloader\r\nBoard-ID: {board_id}\r\n")).unwrap();
+    fs::write(
+        drive.path().join("INFO_UF2.TXT"),
+        format!("UF2 Bootloader\r\nBoard-ID: {board_id}\r\n"),
+    )
+    .unwrap();
     flash.succeeds();
     let memory = Memory::of_uf2(&fs::read(drive.path().join("pellet.uf2")).unwrap(), family);
     memory.boots(board, image);
@@ -90,14 +102,19 @@ fn flash_to_drive(board: &str, board_id: &str, family: u32, image: &Image) -> Me
 
 #[test]
 fn the_pico_gets_a_uf2_file_with_a_second_stage_that_its_rom_accepts() {
-    let memory = flash_to_drive("pico", "RPI-RP2", 0xe48b_ff56, &digits_image(Target::CortexM0, "1"));
+    let memory =
+        flash_to_drive("pico", "RPI-RP2", 0xe48b_ff56, &digits_image(Target::CortexM0, "1"));
     let boot2: Vec<_> = memory.0.range(0x1000_0000..0x1000_00fc).map(|(_, byte)| *byte).collect();
-    assert_eq!(crc::Crc::<u32>::new(&crc::CRC_32_MPEG_2).checksum(&boot2), memory.word(0x1000_00fc));
+    assert_eq!(
+        crc::Crc::<u32>::new(&crc::CRC_32_MPEG_2).checksum(&boot2),
+        memory.word(0x1000_00fc)
+    );
 }
 
 #[test]
 fn the_pico2_gets_a_uf2_file_with_an_image_definition_in_its_first_sector() {
-    let memory = flash_to_drive("pico2", "RP2350", 0xe48b_ff59, &digits_image(Target::CortexM4, "1"));
+    let memory =
+        flash_to_drive("pico2", "RP2350", 0xe48b_ff59, &digits_image(Target::CortexM4, "1"));
     let words: Vec<_> = (0x1000_0000..0x1000_1000).step_by(4).map(|at| memory.word(at)).collect();
     // A secure Arm executable, in a block that links to itself.
     let block = [0xffff_ded3, 0x1021_0142, 0x0000_01ff, 0, 0xab12_3579];
@@ -134,10 +151,13 @@ fn an_sd_card_gets_a_kernel_that_boots_and_keeps_its_old_one() {
     assert!(config.starts_with("gpu_mem=16\n") && config.matches("arm_64bit=1").count() == 1);
 
     let mut qemu = Command::new("qemu-system-aarch64");
-    qemu.args("-M raspi3b -display none -monitor none -serial stdio -kernel kernel8.img".split(' '));
+    qemu.args(
+        "-M raspi3b -display none -monitor none -serial stdio -kernel kernel8.img".split(' '),
+    );
     let piped = std::process::Stdio::piped;
     let mut qemu = qemu.current_dir(&card).stdin(piped()).stdout(piped()).spawn().unwrap();
-    let line = pellet_host::boards::Pipe::new(qemu.stdout.take().unwrap(), qemu.stdin.take().unwrap());
+    let line =
+        pellet_host::boards::Pipe::new(qemu.stdout.take().unwrap(), qemu.stdin.take().unwrap());
     let patience = pellet_host::boards::Patience::of(std::time::Duration::from_secs(60));
     let client = pellet_host::boards::Client::connect(line, patience);
     qemu.kill().and_then(|()| qemu.wait()).unwrap();
@@ -160,18 +180,31 @@ fn what_does_not_fit_or_cannot_be_built_is_refused_and_nothing_is_written() {
     let firmware = firmware("stm32f405");
     fs::write(&elf, firmware.elf()).unwrap();
     fs::write(&output, "as it was").unwrap();
-    let flash = |board: &Path| verb("flash", digits("digits.tflite"), "--firmware").arg(&elf).arg("--board").arg(board).fails();
+    let flash = |board: &Path| {
+        verb("flash", digits("digits.tflite"), "--firmware")
+            .arg(&elf)
+            .arg("--board")
+            .arg(board)
+            .fails()
+    };
     let build = |board: &Path| {
         let mut command = pellet("firmware");
         command.arg("--board").arg(board).arg("-o").arg(&output);
         command
     };
     let code = firmware.usage().unwrap().code.to_string();
-    let little_flash = changed_board(folder.path(), r#"0x0800_0000, size = "256K""#, r#"0x0800_0000, size = "8K""#);
+    let little_flash = changed_board(
+        folder.path(),
+        r#"0x0800_0000, size = "256K""#,
+        r#"0x0800_0000, size = "8K""#,
+    );
     flash(&little_flash).says(&[&code, "8192"]);
     flash(Path::new("nrf52840-dk")).says(&["is not firmware for nrf52840-dk"]);
-    build(&changed_board(folder.path(), r#"stack = "8K""#, r#"stack = "1K""#)).fails().says(&["stack", "1024"]);
-    let other_target = changed_board(folder.path(), "thumbv7em-none-eabihf", "thumbv8m.base-none-eabi");
+    build(&changed_board(folder.path(), r#"stack = "8K""#, r#"stack = "1K""#))
+        .fails()
+        .says(&["stack", "1024"]);
+    let other_target =
+        changed_board(folder.path(), "thumbv7em-none-eabihf", "thumbv8m.base-none-eabi");
     build(&other_target).fails().says(&["rustup target add thumbv8m.base-none-eabi"]);
     build(Path::new("pico")).env("PATH", "").fails().says(&["rustup.rs"]);
     assert_eq!(fs::read(&output).unwrap(), b"as it was");

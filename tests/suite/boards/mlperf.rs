@@ -26,15 +26,21 @@ fn ask(board: &mut Emulator, command: &str) -> Vec<String> {
 #[test]
 fn a_runner_uploads_once_and_infers_many_times() {
     let image = digits_image(Target::CortexM4, "1");
-    let inputs = Cases::read(&[digits("digit-7.npy")], Spec::inputs(&image.blob()), &Conversion::default()).unwrap();
-    let mut host = Runner::new(OwnedBlob::from_bytes(image.bytes()).unwrap(), &Options::default()).unwrap();
+    let inputs =
+        Cases::read(&[digits("digit-7.npy")], Spec::inputs(&image.blob()), &Conversion::default())
+            .unwrap();
+    let mut host =
+        Runner::new(OwnedBlob::from_bytes(image.bytes()).unwrap(), &Options::default()).unwrap();
     inputs.set_inputs(0, &mut host).and_then(|()| host.run()).unwrap();
-    let scores = Spec::outputs(&image.blob())[0].real_values(host.output_bytes(0).unwrap()).collect::<Vec<_>>();
+    let scores = Spec::outputs(&image.blob())[0]
+        .real_values(host.output_bytes(0).unwrap())
+        .collect::<Vec<_>>();
     let scores: Vec<_> = scores.iter().map(|score| format!("{:.3}", score + 1e-9)).collect();
     let results = format!("m-results-[{}]", scores.join(","));
 
     let mut options = BuildOptions::default();
-    (options.kernels, options.mlperf) = (Some(image.kernels()), Some(Benchmark::ImageClassification));
+    (options.kernels, options.mlperf) =
+        (Some(image.kernels()), Some(Benchmark::ImageClassification));
     let firmware = Firmware::build(&Board::find("mps2-an386").unwrap(), &options).unwrap();
     let board = &mut Emulator::start(&firmware, Slots::Installed(&image)).unwrap();
     let start = ask(board, "");
@@ -42,11 +48,14 @@ fn a_runner_uploads_once_and_infers_many_times() {
     assert_eq!(ask(board, "name%"), ["m-name-dut-[pellet]"]);
     assert_eq!(ask(board, "profile%")[1], "m-model-[ic01]");
     assert_eq!(ask(board, "dance%"), ["e-[Unknown command: dance]"]);
-    for refused in ["db load 999999999%", "db 00%", "infer%", "results%", &format!("{}%", "x".repeat(81))] {
+    for refused in
+        ["db load 999999999%", "db 00%", "infer%", "results%", &format!("{}%", "x".repeat(81))]
+    {
         assert!(ask(board, refused)[0].starts_with("e-["), "{refused}");
     }
 
-    let hex: String = inputs.case(0)[0].iter().map(|pixel| format!("{:02X}", pixel ^ 0x80)).collect();
+    let hex: String =
+        inputs.case(0)[0].iter().map(|pixel| format!("{:02X}", pixel ^ 0x80)).collect();
     assert_eq!(ask(board, "db load 64%"), ["m-[Expecting 64 bytes]"]);
     assert!(ask(board, &format!("db {}%", &hex[..64])).is_empty());
     assert!(ask(board, &format!("db {}00%", &hex[64..]))[0].starts_with("e-["));

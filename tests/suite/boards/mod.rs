@@ -68,6 +68,7 @@ fn offset_of(image: &Image, kind: SectionKind) -> usize {
 }
 
 fn with_wrong_self_test(image: &Image) -> Vec<u8> {
-    let digest = offset_of(image, SectionKind::SELF_TEST) + std::mem::offset_of!(SelfTestRecord, digest);
+    let digest =
+        offset_of(image, SectionKind::SELF_TEST) + std::mem::offset_of!(SelfTestRecord, digest);
     altered(image, |bytes| bytes[digest] ^= 1)
 }

@@ -56,7 +56,11 @@ fn repeat(client: &mut Client, inferences: usize) {
     let mut test = SmokeTest::new(image.clone(), Cases::sample(&image.blob()));
     test.repeat = inferences;
     let report = test.run(client, &mut |_, _| ()).unwrap();
-    assert!(report.passed() && report.compared && report.runs.len() == inferences, "{:?}", report.first_wrong);
+    assert!(
+        report.passed() && report.compared && report.runs.len() == inferences,
+        "{:?}",
+        report.first_wrong
+    );
 }
 
 #[test]

@@ -5,8 +5,10 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use pellet_compiler::Target;
-use pellet_host::boards::{Client, Emulator, Line, Patience, Pipe, SecretKey, Serial, Slots, simulator};
 use pellet_host::boards::{Board, Firmware, Image};
+use pellet_host::boards::{
+    Client, Emulator, Line, Patience, Pipe, SecretKey, Serial, Slots, simulator,
+};
 use pellet_tests::{Run, cases, digits, options_for, pellet, scratch};
 
 use super::pty::{Pty, exchange};
@@ -23,7 +25,8 @@ fn running(port: &Pty) -> Client {
 #[test]
 fn a_silent_port_a_wrong_rate_an_echo_and_other_firmware_are_told_apart() {
     // At a wrong rate, a reply arrives as a few bytes of long runs of bits.
-    let garbled = |heard: &[u8]| heard.iter().map(|byte| [0, 0x80, 0xf8, 0xfe][*byte as usize % 4]).collect();
+    let garbled =
+        |heard: &[u8]| heard.iter().map(|byte| [0, 0x80, 0xf8, 0xfe][*byte as usize % 4]).collect();
     let ports = [
         (Pty::new(|_| Vec::new()), "is silent"),
         (Pty::new(garbled), "baud rate"),
@@ -32,7 +35,8 @@ fn a_silent_port_a_wrong_rate_an_echo_and_other_firmware_are_told_apart() {
     ];
     for (port, expected) in &ports {
         let said = diagnosis(port);
-        let given: Vec<_> = ports.iter().map(|(_, words)| *words).filter(|it| said.contains(it)).collect();
+        let given: Vec<_> =
+            ports.iter().map(|(_, words)| *words).filter(|it| said.contains(it)).collect();
         assert_eq!(given, [*expected], "{said}");
     }
 }
@@ -54,7 +58,9 @@ fn the_handshake_waits_out_a_reset_and_a_banner() {
 
 #[test]
 fn a_port_that_is_not_there_is_named() {
-    verb("smoke", digits("digits.tflite"), "--port /dev/no-such-port").fails().says(&["/dev/no-such-port", "--port"]);
+    verb("smoke", digits("digits.tflite"), "--port /dev/no-such-port")
+        .fails()
+        .says(&["/dev/no-such-port", "--port"]);
 }
 
 #[test]
@@ -90,7 +96,8 @@ fn small_signed_firmware_refuses_what_it_cannot_run_and_keeps_its_model() {
     let dense = pellet_compiler::compile(&dense, &options_for(Target::CortexM4)).unwrap();
     let unsigned = save(folder.path(), "unsigned.pellet", &Image::new(dense).unwrap());
     pellet("sign").arg("--new-key").arg(path("key")).succeeds();
-    let sign = |from, to| verb("sign", from, "--key").arg(path("key")).arg("-o").arg(path(to)).succeeds();
+    let sign =
+        |from, to| verb("sign", from, "--key").arg(path("key")).arg("-o").arg(path(to)).succeeds();
     sign(unsigned.clone(), "dense.pellet");
     sign(save(folder.path(), "conv.pellet", &digits_image(Target::CortexM4, "1")), "conv.pellet");
     let mut build = verb("firmware", &unsigned, "--board mps2-an386 --public-key");
@@ -115,7 +122,9 @@ fn logs_are_decoded_with_the_table_of_the_boards_build() {
     let port = Pty::to(Emulator::start(&firmware, Slots::Empty).unwrap());
     let monitor = || {
         let mut command = pellet("monitor");
-        command.args(["--once", "--timeout", "60", "--port", &port.name]).env("PELLET_CACHE", folder.path());
+        command
+            .args(["--once", "--timeout", "60", "--port", &port.name])
+            .env("PELLET_CACHE", folder.path());
         command
     };
     let elf = folder.path().join("firmware.elf");
@@ -130,11 +139,13 @@ fn logs_are_decoded_with_the_table_of_the_boards_build() {
 #[test]
 fn a_staged_linux_agent_serves_a_tty_and_replaces_its_file() {
     let folder = scratch();
-    let (staged, moved, bundle) = (folder.path().join("staged"), folder.path().join("moved"), folder.path().join("bundle"));
+    let (staged, moved, bundle) =
+        (folder.path().join("staged"), folder.path().join("moved"), folder.path().join("bundle"));
     fs::create_dir_all(bundle.join("bin")).unwrap();
     fs::write(bundle.join("bin/tool"), "a driver's tool").unwrap();
     let [old, new] = ["1", "2"].map(|version| digits_image(Target::Aarch64, version));
-    let mut stage = verb("flash", save(folder.path(), "old.pellet", &old), "--board raspi4-linux --to");
+    let mut stage =
+        verb("flash", save(folder.path(), "old.pellet", &old), "--board raspi4-linux --to");
     stage.arg(&staged).arg("--bundle").arg(&bundle).succeeds();
     fs::rename(&staged, &moved).unwrap();
     assert!(moved.join("opencl/bin/tool").is_file());
@@ -146,7 +157,9 @@ fn a_staged_linux_agent_serves_a_tty_and_replaces_its_file() {
     let (to_host, from_agent) = std::io::pipe().unwrap();
     let ends = [Pipe::new(to_agent, from_agent), Pipe::new(to_host, from_host)];
     let [agents, hosts] = ends.map(|mut end| {
-        Pty::new(move |heard| end.send(heard).and_then(|()| end.receive(Duration::ZERO)).unwrap_or_default())
+        Pty::new(move |heard| {
+            end.send(heard).and_then(|()| end.receive(Duration::ZERO)).unwrap_or_default()
+        })
     });
     let mut agent = std::process::Command::new("qemu-aarch64");
     agent.args(["-L", "/usr/aarch64-linux-gnu"]).arg(moved.join("pellet-agent"));

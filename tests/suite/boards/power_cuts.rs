@@ -166,12 +166,18 @@ fn the_power_is_cut_at_every_erase_and_write() {
                 return true;
             }
             let after = boot(&mut flash);
-            assert!(after == before || after.as_deref() == Some(new.bytes()), "{operation} {tear:?}");
+            assert!(
+                after == before || after.as_deref() == Some(new.bytes()),
+                "{operation} {tear:?}"
+            );
             resumes += usize::from(update(&mut flash, &new).unwrap() > 0);
             assert_eq!(boot(&mut flash).as_deref(), Some(new.bytes()));
             false
         });
-        assert!(operations > Some(30) && Some(resumes * 2) > operations, "{resumes} of {operations:?}");
+        assert!(
+            operations > Some(30) && Some(resumes * 2) > operations,
+            "{resumes} of {operations:?}"
+        );
     }
 }
 
@@ -195,7 +201,10 @@ fn a_blob_that_is_damaged_too_large_or_fails_its_self_test_is_never_tried() {
     let mut damaged = old.bytes().to_vec();
     damaged[1000] ^= 1;
     assert_eq!(refusal(&damaged), blob(pellet_runtime::Error::Damaged));
-    assert_eq!(refusal(&super::with_wrong_self_test(&old)), blob(pellet_runtime::Error::SelfTestFailed));
+    assert_eq!(
+        refusal(&super::with_wrong_self_test(&old)),
+        blob(pellet_runtime::Error::SelfTestFailed)
+    );
     assert_eq!(boot(&mut flash).as_deref(), Some(old.bytes()));
 }
 

@@ -14,7 +14,8 @@ fn unsigned_altered_and_older_blobs_are_refused() {
     let key = SecretKey::generate();
     let signed = |version| key.sign(&digits_image(Target::Host, version)).unwrap();
     let line = simulator(1 << 16, Some(&key.public_key())).unwrap();
-    let mut client = Client::connect(line, Patience::of(std::time::Duration::from_secs(60))).unwrap();
+    let mut client =
+        Client::connect(line, Patience::of(std::time::Duration::from_secs(60))).unwrap();
     let confirmed = signed("1.10");
     client.install(&confirmed, &mut |_, _| ()).and_then(|_| client.confirm()).unwrap();
 
@@ -24,13 +25,22 @@ fn unsigned_altered_and_older_blobs_are_refused() {
     for (image, expected) in [
         (digits_image(Target::Host, "2"), Refusal::Unsigned),
         (SecretKey::generate().sign(&confirmed).unwrap(), Refusal::BadSignature),
-        (Image::new(altered(&confirmed, |bytes| bytes[weight] ^= 1)).unwrap(), Refusal::BadSignature),
-        (Image::new(altered(&older, |bytes| bytes[version] = b'2')).unwrap(), Refusal::BadSignature),
+        (
+            Image::new(altered(&confirmed, |bytes| bytes[weight] ^= 1)).unwrap(),
+            Refusal::BadSignature,
+        ),
+        (
+            Image::new(altered(&older, |bytes| bytes[version] = b'2')).unwrap(),
+            Refusal::BadSignature,
+        ),
         (older, Refusal::Older),
     ] {
         // The board decides for itself, even if the host does not check first.
         client.upload(image.bytes(), &mut |_, _| ()).unwrap();
-        for error in [client.load_for_test(image.bytes().len()).unwrap_err(), client.start_trial().unwrap_err()] {
+        for error in [
+            client.load_for_test(image.bytes().len()).unwrap_err(),
+            client.start_trial().unwrap_err(),
+        ] {
             assert!(matches!(error, Error::Refused(refusal) if refusal == expected), "{error}");
         }
         client.greet().unwrap();
@@ -51,7 +61,10 @@ fn signing_refuses_bad_keys_and_versions_and_never_replaces_a_key() {
     let image = digits_image(Target::Host, "next");
     let blob = save(folder.path(), "blob.pellet", &image);
     verb("sign", &blob, "--key").arg(&key).fails().says(&["--meta version="]);
-    verb("sign", &blob, "--key").arg(key.with_extension("pub")).fails().says(&["not an Ed25519 secret key"]);
+    verb("sign", &blob, "--key")
+        .arg(key.with_extension("pub"))
+        .fails()
+        .says(&["not an Ed25519 secret key"]);
     assert_eq!(fs::read(&blob).unwrap(), image.bytes());
 
     let blob = save(folder.path(), "blob.pellet", &digits_image(Target::Host, "4"));

@@ -17,11 +17,16 @@ fn the_exit_status_and_the_reports_follow_the_expected_outputs() {
         command.arg("--input").arg(digits(input)).arg("--junit").arg(&junit).arg("--json");
         command
     };
-    verb("run", digits("digits.tflite"), "--input").arg(digits("digit-7.npy")).arg("-o").arg(&expected).succeeds();
+    verb("run", digits("digits.tflite"), "--input")
+        .arg(digits("digit-7.npy"))
+        .arg("-o")
+        .arg(&expected)
+        .succeeds();
 
     let output = folder.path().join("board.npz");
     let mut right = smoke("digit-7.npy", "--repeat 3");
-    let report = json(&right.arg("--expect").arg(&expected).arg("--output").arg(&output).succeeds());
+    let report =
+        json(&right.arg("--expect").arg(&expected).arg("--output").arg(&output).succeeds());
     assert!(report["passed"] == true && report["inferences"] == 3, "{report}");
     assert_eq!(fs::read(output).unwrap(), fs::read(&expected).unwrap());
     assert!(fs::read_to_string(&junit).unwrap().contains(r#"failures="0" errors="0""#));
@@ -57,7 +62,8 @@ fn wrong_boards_and_flags_are_explained() {
 
 #[test]
 fn a_board_gives_the_compiler_its_target() {
-    let blob = json(&verb("check", digits("digits.tflite"), "--board mps3-an547 --json").succeeds());
+    let blob =
+        json(&verb("check", digits("digits.tflite"), "--board mps3-an547 --json").succeeds());
     assert_eq!(blob["target"], "cortex-m55");
     let listed = json(&verb("boards", "pico", "--json").succeeds());
     assert_eq!(listed["boards"][0]["emulated"], false);

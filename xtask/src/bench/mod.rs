@@ -4,12 +4,16 @@ mod compiler;
 mod host;
 mod memory;
 mod python;
+mod boards;
+mod sizes;
 mod table;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
+pub use boards::check_record;
 use pico_args::Arguments;
+pub use sizes::check_budgets;
 
 use crate::process::{Run, cargo};
 use crate::{corpus, paths};
@@ -26,6 +30,8 @@ const SUITES: &[Suite] = &[
     Suite { name: "memory", usage: memory::USAGE, run: memory::run },
     Suite { name: "compiler", usage: compiler::USAGE, run: compiler::run },
     Suite { name: "python", usage: python::USAGE, run: python::run },
+    Suite { name: "boards", usage: boards::USAGE, run: boards::run },
+    Suite { name: "sizes", usage: sizes::USAGE, run: sizes::run },
 ];
 
 const USAGE: &str = "\

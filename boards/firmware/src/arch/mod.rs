@@ -10,6 +10,8 @@ mod family;
 
 pub use family::*;
 
+// Never inlined, so that its symbol shows whether anything can panic.
+#[inline(never)]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     family::trap()

@@ -124,7 +124,7 @@ fn settings(board: &Board, memory: &Memory, options: &BuildOptions) -> String {
     let mut fields =
         format!("board: {name:?}, target: {target:?}, durable: {},", !memory.slots_in_ram);
     if let Some(ids) = &options.kernels {
-        fields += &format!(" kernels: Some(&{ids:?}),");
+        fields += &format!(" kernels: Wanted::Ids(&{ids:?}),");
     }
     if let Some(key) = options.key.map(PublicKey::to_bytes) {
         fields += &format!(" key: Some(PublicKey::new({key:?})), key_bytes: {key:?},");

@@ -1,0 +1,43 @@
+//! Lints for the code outside the main workspace, which builds only for boards.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::paths;
+use crate::process::{Run, cargo};
+
+const FIRMWARE: &str = "boards/firmware";
+const EXAMPLE: &str = "examples/firmware";
+
+/// One check for each processor family. Any Cortex-M target serves to check all those boards.
+const CHECKS: &[(&str, &str)] = &[
+    (
+        FIRMWARE,
+        "--target thumbv7em-none-eabihf --all-features --bin footprint --bin microbit --bin mps2-an386 \
+         --bin mps3-an547 --bin nrf52840-dk --bin pico --bin pico2 --bin stm32f405",
+    ),
+    (FIRMWARE, "--target riscv32imac-unknown-none-elf --bin riscv32-virt"),
+    (FIRMWARE, "--target aarch64-unknown-none --bin raspi3-bare"),
+    (EXAMPLE, ""),
+];
+
+/// Runs rustfmt and clippy.
+pub fn lint() -> Result<()> {
+    for folder in [FIRMWARE, EXAMPLE] {
+        cargo_in(folder, "fmt --check").run()?;
+    }
+    CHECKS.iter().try_for_each(|(folder, flags)| {
+        let mut clippy = cargo_in(folder, &format!("clippy --release {flags} -- -D warnings"));
+        // Any file will do for the example's blob, as it is not run.
+        clippy.env("BLOB", paths::root().join("rustfmt.toml")).run()
+    })
+}
+
+/// Cargo in `folder`, building where `pellet` builds firmware.
+pub fn cargo_in(folder: &str, args: &str) -> Command {
+    let mut command = cargo(args);
+    command.current_dir(paths::root().join(folder));
+    command.env("CARGO_TARGET_DIR", paths::root().join("target/firmware"));
+    command
+}
