@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<()> {
     report::note(format_args!("building firmware for {}", board.name));
     let firmware = Firmware::build(&board, &options)?;
     let bytes = firmware.to_bytes(format, installed.as_ref())?;
-    firmware.remember()?;
+    firmware.remember();
     report::save(&output, &bytes)?;
 
     let (usage, memory) = (firmware.usage(), board.memory.as_ref());

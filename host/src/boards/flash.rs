@@ -37,7 +37,7 @@ pub fn flash(firmware: &Firmware, image: &Image, destination: &Destination) -> R
         destination.folder.as_deref().ok_or_else(missing)
     };
     let joined = |format| firmware.to_bytes(format, Some(image));
-    firmware.remember()?;
+    firmware.remember();
     match &board.flashing {
         _ if board.memory.is_none() => {
             stage(firmware, image, folder("a folder for the agent and the blob")?, destination)

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use object::{Object, ObjectSymbol};
 use pellet_compiler::Target;
-use pellet_host::boards::{Emulator, Error, Refusal, Slots, Verdict};
+use pellet_host::boards::{Board, BuildOptions, Emulator, Error, Firmware, LogDecoder, Refusal, Slots, Verdict};
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Run, digits, pellet, root, scratch};
 use serde_json::Value;
@@ -171,4 +171,32 @@ fn the_example_firmware_reads_its_digit_with_only_its_own_kernels() {
     let elf = object::File::parse(elf.as_slice()).unwrap();
     let links = |family| elf.symbols().any(|symbol| symbol.name().unwrap().contains(family));
     assert!(links("softmax") && !links("pool"));
+}
+
+#[test]
+fn a_crash_restarts_the_board_and_is_reported_with_its_address() {
+    let faulty = "pellet_firmware::Clock { now: || panic!(), ticks_per_second: 1 }";
+    for (name, clock) in [
+        ("mps2-an386", "systick(HERTZ)"),
+        ("raspi3-bare", "generic_timer()"),
+        ("riscv32-virt", "Clock { now, ticks_per_second: 10_000_000 }"),
+    ] {
+        let (original, folder) = (root().join("boards/firmware/boards").join(name), paths::target().join("faulty").join(name));
+        fs::create_dir_all(&folder).unwrap();
+        fs::copy(original.join("board.toml"), folder.join("board.toml")).unwrap();
+        let main = fs::read_to_string(original.join("main.rs")).unwrap();
+        fs::write(folder.join("main.rs"), main.replace(clock, faulty)).unwrap();
+        let board = Board::find(folder.to_str().unwrap()).unwrap();
+        let mut options = BuildOptions::default();
+        options.kernels = Some(Vec::new());
+        let firmware = Firmware::build(&board, &options).unwrap();
+
+        let mut client = Emulator::start(&firmware, Slots::Empty).unwrap().connect().unwrap();
+        let error = client.load_for_test(0).unwrap_err();
+        let Error::Refused(Refusal::Crashed { address }) = error else { panic!("{name}: {error}") };
+        assert!(address - board.memory.unwrap().code.start < firmware.usage().unwrap().code);
+        client.greet().unwrap();
+        let log = LogDecoder::new(client.info(), firmware.elf()).unwrap().decode(&client.take_logs());
+        assert!(log.contains(&format!("ERROR restarted after a fault at {address:#010x}")), "{log:?}");
+    }
 }

@@ -145,9 +145,11 @@ impl Firmware {
     }
 
     /// Keeps the ELF file under its build ID, where the decoder of a board's logs finds it.
-    pub fn remember(&self) -> Result<()> {
-        let Some(layout) = &self.layout else { return Ok(()) };
-        sources::write_if_changed(&remembered(&layout.build_id), &self.elf)
+    /// A cache that cannot be written only means that the file must be named later.
+    pub fn remember(&self) {
+        if let Some(layout) = &self.layout {
+            let _ = sources::write_if_changed(&remembered(&layout.build_id), &self.elf);
+        }
     }
 
     fn new(board: &Board, elf: Vec<u8>, name: &str) -> Result<Self> {
