@@ -8,6 +8,8 @@
 mod arch;
 #[cfg(target_arch = "arm")]
 mod cmsdk;
+#[cfg(target_arch = "aarch64")]
+mod cores;
 mod flash;
 mod layout;
 mod log;
@@ -92,7 +94,6 @@ impl Firmware {
     ///
     /// Call it once.
     #[doc(hidden)]
-    #[inline(always)]
     pub unsafe fn new(settings: Settings, kernels: &'static [&'static Kernel]) -> Self {
         Self { settings, kernels }
     }
@@ -103,7 +104,6 @@ impl Firmware {
     }
 
     /// Runs the agent, with its slots in flash that is erased in sectors of `SECTOR` bytes.
-    #[inline(always)]
     pub fn serve<const SECTOR: usize>(
         self,
         uart: impl Read + Write,
@@ -114,7 +114,6 @@ impl Firmware {
     }
 
     /// Runs the agent on a board whose slots are in RAM.
-    #[inline(always)]
     pub fn serve_from_ram(self, uart: impl Read + Write, clock: Clock) -> ! {
         // SAFETY: `self` is the only right to the slots.
         let slots = unsafe { &mut *layout::slots() };
@@ -123,14 +122,12 @@ impl Firmware {
         self.serve_from(uart, clock, RamFlash(slots))
     }
 
-    // Inlined into `main`, where the settings are constants and unused protocols fall away.
-    #[inline(always)]
     fn serve_from(self, uart: impl Read + Write, clock: Clock, flash: impl MappedFlash) -> ! {
         let Self { settings, kernels } = self;
         // SAFETY: `self` was the only right to the arena.
         let cpu = Cpu { kernels, arena: unsafe { &mut *layout::arena() } };
         let slots = Slots::open(flash);
-        if let Some(benchmark) = settings.mlperf {
+        if let Some(benchmark) = settings.mlperf.filter(|_| cfg!(feature = "mlperf")) {
             serve_mlperf(uart, clock, benchmark, slots.confirmed().unwrap_or_default(), cpu);
         }
         let identity = Identity {
@@ -147,6 +144,8 @@ impl Firmware {
         let (ram, count) = (cpu.arena.len(), kernels.len());
         defmt::info!("started with {=usize} kernels and {=usize} bytes of RAM", count, ram);
         let updater = Updater::new(slots).with_key(settings.key);
+        #[cfg(target_arch = "aarch64")]
+        let cpu = cores::Cores(cpu);
         let mut buffers = [0; 576];
         let mut agent =
             Agent::new(identity, uart, BareMetal::new(clock), updater, cpu, &mut buffers);
@@ -157,7 +156,6 @@ impl Firmware {
     }
 }
 
-#[inline(always)]
 fn serve_mlperf(
     line: impl Read + Write,
     clock: Clock,

@@ -1,11 +1,10 @@
 //! The `pellet-agent` command.
 
 use std::error::Error;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::time::Duration;
+use std::process::{Command, ExitCode};
 
 use pellet_agent::Identity;
 use pellet_loader::Options;
@@ -98,7 +97,7 @@ impl Flags {
             serve(identity, (io::stdin().lock(), io::stdout().lock()), clock, updater, loader);
             return Ok(());
         }
-        let port = serialport::new(&self.port, self.baud).timeout(Duration::from_secs(60)).open();
+        let port = open_tty(&self.port, self.baud);
         let port = port.map_err(|error| format!("cannot open {}: {error}", self.port))?;
         serve(identity, (BufReader::new(port.try_clone()?), port), clock, updater, loader);
         Err(format!("{} has closed", self.port).into())
@@ -113,6 +112,22 @@ impl Flags {
         }
         Ok(Updater::new(store).with_key(self.public_key.as_deref().map(read_key).transpose()?))
     }
+}
+
+/// `stty` sets the line up, as it also can where the agent runs under QEMU, which lacks the newer
+/// terminal calls.
+fn open_tty(name: &str, baud: u32) -> Result<File> {
+    let mut stty = Command::new("stty");
+    stty.args(["-F", name, &baud.to_string(), "raw", "-echo", "-iexten", "clocal", "-crtscts"]);
+    let outcome = stty.args(["cs8", "-parenb", "-cstopb"]).output();
+    let outcome = outcome.map_err(|error| format!("cannot run stty: {error}"))?;
+    if !outcome.status.success() {
+        return Err(String::from_utf8_lossy(&outcome.stderr).trim().into());
+    }
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOCTTY);
+    Ok(options.read(true).write(true).open(name)?)
 }
 
 fn own_target() -> &'static str {

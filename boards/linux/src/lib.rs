@@ -50,10 +50,9 @@ impl<R, W> embedded_io::ErrorType for Line<R, W> {
 
 impl<R: BufRead, W> embedded_io::Read for Line<R, W> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        use io::ErrorKind::{Interrupted, TimedOut};
         loop {
             match self.0.read(buffer) {
-                Err(error) if matches!(error.kind(), Interrupted | TimedOut) => {}
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 outcome => return outcome,
             }
         }

@@ -90,7 +90,9 @@ fn test(args: &Args) -> Result<Outcome> {
             board.check(&test.image)?;
             let firmware = args.connection.firmware(board)?;
             firmware.check(&test.image)?;
-            if args.logs { firmware.remember(); }
+            if args.logs {
+                firmware.remember();
+            }
             let room = board.memory.as_ref().map_or(1 << 30, |memory| memory.slot_bytes());
             let emulator = Emulator::start(&firmware, Slots::Staged(&test.staged(room as usize)))?;
             let mut client = args.connection.connect_emulated(emulator)?;

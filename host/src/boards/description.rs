@@ -40,6 +40,7 @@ pub struct Board {
     pub(super) features: Vec<String>,
     #[serde(default)]
     pub(super) dependencies: toml::Table,
+    pub(super) opt_level: Option<String>,
     pub(super) linker: Option<String>,
 }
 

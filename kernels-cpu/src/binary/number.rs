@@ -37,8 +37,8 @@ impl Number for f32 {
             BinaryOp::Mul => zip(left, right, |a, b| a * b),
             BinaryOp::Div => zip(left, right, |a, b| a / b),
             BinaryOp::FloorDiv => zip(left, right, |a, b| libm::floorf(a / b)),
-            BinaryOp::Rem => zip(left, right, libm::fmodf),
-            BinaryOp::FloorMod => zip(left, right, |a, b| match libm::fmodf(a, b) {
+            BinaryOp::Rem => zip(left, right, remainder),
+            BinaryOp::FloorMod => zip(left, right, |a, b| match remainder(a, b) {
                 rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
                 rest => rest,
             }),
@@ -105,3 +105,38 @@ macro_rules! integers {
 }
 
 integers!(i32, i64);
+
+/// C's `fmodf`, by long division, each step of which is exact. That of `libm` links a panic.
+fn remainder(dividend: f32, divisor: f32) -> f32 {
+    let (mut left, divisor) = (dividend.abs(), divisor.abs());
+    if left < divisor {
+        return dividend;
+    } else if !(left.is_finite() && divisor > 0.0) {
+        return f32::NAN;
+    }
+    let mut step = divisor;
+    while step * 2.0 <= left {
+        step *= 2.0;
+    }
+    while step >= divisor {
+        left -= if left >= step { step } else { 0.0 };
+        step *= 0.5;
+    }
+    left.copysign(dividend)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_remainder_is_that_of_libm() {
+        let edges =
+            [0.0, -0.0, 1e-45, 4e-45, 0.1, -3.0, 7.5, 1e30, f32::MAX, f32::INFINITY, f32::NAN];
+        for (a, b) in edges.iter().flat_map(|&a| edges.map(|b| (a, b))) {
+            let (ours, theirs) = (super::remainder(a, b), libm::fmodf(a, b));
+            assert!(
+                ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(),
+                "{a} {b}"
+            );
+        }
+    }
+}

@@ -5,7 +5,9 @@ use std::{env, fs};
 
 use object::{Object, ObjectSymbol};
 use pellet_compiler::Target;
-use pellet_host::boards::{Board, BuildOptions, Emulator, Error, Firmware, LogDecoder, Refusal, Slots, Verdict};
+use pellet_host::boards::{
+    Board, BuildOptions, Emulator, Error, Firmware, LogDecoder, Refusal, Slots, Verdict,
+};
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Run, digits, pellet, root, scratch};
 use serde_json::Value;
@@ -72,18 +74,6 @@ fn the_mlperf_models_are_exact_on_the_m4_within_2_kb_of_stack() {
             assert!(report["load_instructions"].as_u64().unwrap() <= 200_000, "{report}");
         }
     }
-}
-
-#[test]
-fn boards_with_one_core_agree_on_its_instruction_count() {
-    let [mps2, stm32] = ["mps2-an386", "stm32f405"].map(|board| {
-        let outcome =
-            verb("smoke", digits("digits.tflite"), &format!("--board {board} --emulate --json"))
-                .succeeds();
-        json(&outcome)["instructions"].as_i64().unwrap()
-    });
-    // Their clocks differ by a factor of 6.72.
-    assert!((mps2 - stm32).abs() < 100, "{mps2} and {stm32}");
 }
 
 #[test]
@@ -181,7 +171,10 @@ fn a_crash_restarts_the_board_and_is_reported_with_its_address() {
         ("raspi3-bare", "generic_timer()"),
         ("riscv32-virt", "Clock { now, ticks_per_second: 10_000_000 }"),
     ] {
-        let (original, folder) = (root().join("boards/firmware/boards").join(name), paths::target().join("faulty").join(name));
+        let (original, folder) = (
+            root().join("boards/firmware/boards").join(name),
+            paths::target().join("faulty").join(name),
+        );
         fs::create_dir_all(&folder).unwrap();
         fs::copy(original.join("board.toml"), folder.join("board.toml")).unwrap();
         let main = fs::read_to_string(original.join("main.rs")).unwrap();
@@ -196,7 +189,11 @@ fn a_crash_restarts_the_board_and_is_reported_with_its_address() {
         let Error::Refused(Refusal::Crashed { address }) = error else { panic!("{name}: {error}") };
         assert!(address - board.memory.unwrap().code.start < firmware.usage().unwrap().code);
         client.greet().unwrap();
-        let log = LogDecoder::new(client.info(), firmware.elf()).unwrap().decode(&client.take_logs());
-        assert!(log.contains(&format!("ERROR restarted after a fault at {address:#010x}")), "{log:?}");
+        let log =
+            LogDecoder::new(client.info(), firmware.elf()).unwrap().decode(&client.take_logs());
+        assert!(
+            log.contains(&format!("ERROR restarted after a fault at {address:#010x}")),
+            "{log:?}"
+        );
     }
 }

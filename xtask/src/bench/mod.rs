@@ -1,10 +1,10 @@
 //! Measures Pellet beside its peers. Each suite is a file here, and prints Markdown.
 
+mod boards;
 mod compiler;
 mod host;
 mod memory;
 mod python;
-mod boards;
 mod sizes;
 mod table;
 

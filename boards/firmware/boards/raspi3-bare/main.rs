@@ -3,7 +3,9 @@
 #![no_std]
 #![no_main]
 
-use pellet_firmware::{Firmware, PageTable, Register, Uart, generic_timer, sleep};
+use pellet_firmware::{
+    Firmware, PageTable, Register, Uart, generic_timer, sleep, start_other_cores,
+};
 
 pellet_firmware::entry!(start);
 
@@ -40,5 +42,7 @@ fn start(firmware: Firmware) -> ! {
             data.write(byte.into());
         },
     };
+    // SAFETY: where the Pi's boot stub keeps its spin table.
+    unsafe { start_other_cores(0xd8) };
     firmware.serve_from_ram(uart, generic_timer())
 }

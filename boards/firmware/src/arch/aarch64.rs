@@ -5,7 +5,7 @@
 
 use core::arch::{asm, global_asm};
 
-use crate::{Clock, layout};
+use crate::{Clock, cores, layout};
 
 global_asm!(
     r#"
@@ -14,9 +14,7 @@ global_asm!(
     add \register, \register, :lo12:\symbol
     .endm
 
-    .section .start, "ax"
-    .global _start
-_start:
+    .macro configure
     mov x0, #0x33ff          // Floating point and NEON do not trap.
     msr cptr_el2, x0
     address x0, 5f
@@ -33,7 +31,12 @@ _start:
     ldr x0, =0x30c51835      // The MMU and both caches.
     msr sctlr_el2, x0
     isb
+    .endm
 
+    .section .start, "ax"
+    .global _start
+_start:
+    configure
     address x0, _stack_start
     mov sp, x0
     address x0, __sdata
@@ -50,11 +53,27 @@ _start:
     str xzr, [x0], #8
     b 3b
 4:  b main
+
+    .global _start_other_core
+_start_other_core:
+    configure
+    mov x1, #0
+6:  mrs x0, mpidr_el1
+    and x0, x0, #3
+    address x2, {stacks}
+    mov x3, #{stack_bytes}
+    madd x2, x0, x3, x2
+    mov sp, x2
+    b {work}
     .ltorg
 
     .balign 2048
 5:  .rept 16
     .balign 128
+    mov x1, #1
+    mrs x0, mpidr_el1
+    tst x0, #3
+    b.ne 6b
     address x0, _stack_start
     mov sp, x0
     mrs x0, elr_el2
@@ -63,10 +82,35 @@ _start:
     .endr
 "#,
     crashed = sym crashed,
+    stacks = sym cores::STACKS,
+    stack_bytes = const cores::STACK_BYTES,
+    work = sym cores::work,
 );
 
 extern "C" fn crashed(address: usize) {
     layout::record_crash(address);
+}
+
+/// Starts the three other cores, which wait for an address in the words after `table`.
+///
+/// # Safety
+///
+/// `table` is the boot loader's spin table.
+pub unsafe fn start_other_cores(table: usize) {
+    unsafe extern "C" {
+        fn _start_other_core();
+    }
+    for word in [8, 16, 24].map(|offset| table + offset) {
+        // SAFETY: the caller's promise. Their caches are off, so the word is cleaned to memory.
+        unsafe {
+            asm!(
+                "str {start}, [{word}]", "dc civac, {word}", "dsb sy", "sev",
+                start = in(reg) _start_other_core,
+                word = in(reg) word,
+                options(nostack),
+            );
+        }
+    }
 }
 
 /// Maps the first GiB onto itself.

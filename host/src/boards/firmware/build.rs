@@ -28,6 +28,11 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
     // Boards that share a target share the path of their product.
     let _lock = sources::lock(&tree.target)?;
     cargo.current_dir(&tree.firmware).arg("--target-dir").arg(&tree.target);
+    // Firmware with a few chosen kernels is small enough at any level.
+    let level = board.opt_level.as_deref().filter(|_| options.kernels.is_none());
+    let kernels = level
+        .map(|it| format!("--config=profile.release.package.pellet-kernels-cpu.opt-level={it:?}"));
+    cargo.args(kernels);
     let product = match &board.memory {
         Some(memory) => configure(&mut cargo, board, memory, options, &tree)?,
         None if *options == BuildOptions::default() => {
@@ -41,7 +46,7 @@ pub fn build(board: &Board, options: &BuildOptions) -> Result<Vec<u8>> {
             )));
         }
     };
-    cargo.arg("-Copt-level=3");
+    cargo.arg(format!("-Copt-level={}", level.unwrap_or("3")));
     tool::watch(&format!("building firmware for {}", board.name), &mut cargo)?;
     let path = tree.target.join(&board.rust_target).join("release").join(product);
     fs::read(&path).map_err(Error::file(&path))
@@ -102,6 +107,7 @@ fn configure(
         .try_for_each(|(name, text)| write_if_changed(&folder.join(name), text.as_bytes()))?;
     let mut features = board.features.clone();
     features.extend(options.key.map(|_| "signed".into()));
+    features.extend(options.mlperf.map(|_| "mlperf".into()));
     let product = match &board.folder {
         Some(own) => {
             cargo.arg("--manifest-path").arg(own_package(board, own, &features, tree)?);

@@ -49,7 +49,8 @@ SECTIONS {
   .rodata : ALIGN(8) { *(.rodata .rodata.* .srodata .srodata.* .got .got.*) } > FLASH
   .data : ALIGN(8) { __sdata = .; *(.data .data.* .sdata .sdata.*) . = ALIGN(8); __edata = .; } > RAM AT > FLASH
   __sidata = LOADADDR(.data);
-  .bss (NOLOAD) : { *(.bss .bss.* .sbss .sbss.*) . = ALIGN(8); __ebss = .; __sheap = .; } > RAM
+  .bss (NOLOAD) : { *(.bss .bss.* .sbss .sbss.*) . = ALIGN(8); __ebss = .; } > RAM
+  .uninit (NOLOAD) : { *(.uninit) __sheap = .; } > RAM
   /DISCARD/ : { *(.eh_frame .eh_frame_hdr) }
 }
 ";
