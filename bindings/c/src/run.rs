@@ -64,9 +64,8 @@ impl Engine {
     ) -> Result<Progress> {
         let mut chain = Chain::<LONGEST_CHAIN>::new();
         // SAFETY: the caller's promise.
-        for &Binding { side, dtype, index, data, bytes, stride } in
-            unsafe { boundary::slice(bindings, count) }?
-        {
+        let bindings = unsafe { boundary::slice(bindings, count) }?;
+        for &Binding { side, dtype, index, data, bytes, stride } in bindings {
             let port = port_id(side, index)?;
             self.typed_port(port, dtype)?;
             // SAFETY: the header keeps an output apart from all else, for the length of this call.

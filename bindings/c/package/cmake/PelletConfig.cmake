@@ -11,8 +11,8 @@ foreach(_pellet_file IN LISTS _pellet_files)
         continue()
     elseif(_pellet_file MATCHES "\\.a$")
         add_library(Pellet::${_pellet_name} STATIC IMPORTED)
-        # This is what drops the kernels that no blob names.
-        target_link_options(Pellet::${_pellet_name} INTERFACE "LINKER:--gc-sections")
+        # The first drops the kernels that no blob names. The second quiets a warning of GNU ld.
+        target_link_options(Pellet::${_pellet_name} INTERFACE "LINKER:--gc-sections,-z,noexecstack")
     elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
         add_library(Pellet::${_pellet_name} SHARED IMPORTED)
         set_property(TARGET Pellet::${_pellet_name} PROPERTY IMPORTED_SONAME libpellet.so)

@@ -7,5 +7,5 @@ if(CONFIG_PELLET)
     # An imported target is not visible from the folder that links the image.
     get_target_property(pellet_library Pellet::${CONFIG_PELLET_LIBRARY} IMPORTED_LOCATION)
     zephyr_include_directories(../include)
-    zephyr_link_libraries("${pellet_library}")
+    zephyr_link_libraries("${pellet_library}" -Wl,-z,noexecstack)
 endif()
