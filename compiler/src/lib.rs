@@ -73,6 +73,19 @@ pub fn export_ir(model: &Path, options: &Options) -> Result<Ir, Error> {
     npu::to_ir(&graph, obstacles)
 }
 
+/// The names of the tensors that a run computes, in order, for [`Options::outputs`] to choose from.
+pub fn tensor_names(model: &Path, options: &Options) -> Result<Vec<String>, Error> {
+    let bytes = import::read(model)?;
+    let graph =
+        import::import(&import::Model { bytes: &bytes, folder: model.parent() }, options)?.graph;
+    // The steps of one operator share its name, which belongs to the last.
+    let mut seen = std::collections::HashSet::new();
+    let outputs = graph.nodes.iter().flat_map(|node| &node.outputs).map(|&id| &graph[id].name);
+    let mut names: Vec<_> = outputs.rev().filter(|name| seen.insert(*name)).cloned().collect();
+    names.reverse();
+    Ok(names)
+}
+
 #[derive(PartialEq)]
 enum Weights {
     Inside,

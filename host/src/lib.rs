@@ -4,6 +4,7 @@ pub mod arrays;
 mod atomic;
 pub mod boards;
 mod c_source;
+pub mod compare;
 mod plan_page;
 
 pub use atomic::write_atomically;

@@ -102,6 +102,7 @@ ids! {
     LSTM_I8 = 127,
     LSTM_I16 = 128,
     NON_MAX_SUPPRESSION_F32 = 129,
+    INVERSE_ROOT_I16 = 130,
 
     // Layouts for x86-64, from 200. NEON shares the float ones.
     CONV_I8_UNSIGNED_QUADS = 200,

@@ -72,6 +72,7 @@ pub const PORTABLE: &[&Kernel] = &[
     &quantized::binary::ARITHMETIC_I8,
     &quantized::binary::ARITHMETIC_I16,
     &quantized::curve::CURVE_I16,
+    &quantized::curve::INVERSE_ROOT_I16,
     &quantized::layers::CONV_OFFSET_I8,
     &quantized::layers::DEPTHWISE_OFFSET_I8,
     &quantized::layers::DENSE_OFFSET_I8,

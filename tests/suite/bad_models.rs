@@ -80,14 +80,20 @@ fn a_model_cut_short_anywhere_is_refused_or_loses_nothing() {
 fn no_changed_byte_makes_the_compiler_panic_or_blame_itself() {
     let mut files = vec![odd_model("sound"), digits("digits.tflite")];
     files.extend(cases::generated("random_networks", &["*_07*"]).iter().map(|case| case.model()));
+    let refused = refusals_of_damaged(&files, 150);
+    assert!(refused > 1000, "only {refused} changes were noticed");
+}
+
+/// Changes one byte of each model `times` over, and counts the refusals. Panics at any other failure.
+pub fn refusals_of_damaged(files: &[PathBuf], times: usize) -> usize {
     let (mut faults, mut refused) = (Vec::new(), 0);
     for file in files {
-        let (model, mut rng) = (fs::read(&file).unwrap(), fastrand::Rng::with_seed(1));
+        let (model, mut rng) = (fs::read(file).unwrap(), fastrand::Rng::with_seed(1));
         let options = with_shapes_of(&model);
         // Tables are mostly zeros and weights are not, so this aims at the tables.
         let near_zeros = |at: &usize| model[*at..].iter().take(4).any(|byte| *byte == 0);
         let places: Vec<_> = (0..model.len()).filter(near_zeros).collect();
-        for _ in 0..150 {
+        for _ in 0..times {
             let (mut damaged, at) = (model.clone(), places[rng.usize(..places.len())]);
             damaged[at] = super::bad_blobs::changed(model[at], &mut rng);
             let fault = match catch_unwind(|| compile_bytes(&damaged, &options)) {
@@ -102,7 +108,7 @@ fn no_changed_byte_makes_the_compiler_panic_or_blame_itself() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert!(refused > 1000, "only {refused} changes were noticed");
+    refused
 }
 
 /// Fixes the inputs' shapes, as a changed size can make a sound model that takes minutes to run.

@@ -3,11 +3,19 @@
 use pellet_compiler::Options;
 use pellet_tests::cases;
 
-const SUPPORTED: &[&str] = &["mlperf_*_int8", "mlperf_*_f32"];
+/// The TFLite models.
+const SUPPORTED: &[&str] = &["coral_*", "m*", "tflm_*", "ultraface_slim*"];
 
 #[test]
-fn every_supported_model_is_right() {
+fn every_model_is_right() {
     cases::check(&cases::corpus(SUPPORTED), &Options::default());
+}
+
+#[test]
+fn every_model_is_right_with_the_passes_off() {
+    let mut options = Options::default();
+    options.fuse = false;
+    cases::check(&cases::corpus(SUPPORTED), &options);
 }
 
 #[test]

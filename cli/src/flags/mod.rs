@@ -7,6 +7,6 @@ mod inputs;
 mod npu;
 
 pub use board::{ConnectionFlags, parse_board, with_progress};
-pub use compile::CompileFlags;
+pub use compile::{CompileFlags, is_model};
 pub use device::DeviceFlags;
 pub use inputs::InputFlags;

@@ -4,6 +4,7 @@ mod bench;
 mod boards;
 mod bundle;
 mod check;
+mod compare;
 mod compile;
 mod devices;
 mod firmware;
@@ -26,6 +27,8 @@ pub enum Verb {
     Run(run::Args),
     /// Time a blob or model on this machine
     Bench(bench::Args),
+    /// Run a model in two ways, or against expected outputs, and name the first tensor that differs
+    Compare(compare::Args),
     /// Run a blob or model on a board, and check its answers
     Smoke(smoke::Args),
     /// Put a blob or model on a board
@@ -52,6 +55,7 @@ impl Verb {
             Self::Inspect(args) => inspect::run(&args),
             Self::Run(args) => run::run(&args),
             Self::Bench(args) => bench::run(&args),
+            Self::Compare(args) => compare::run(&args),
             Self::Smoke(args) => smoke::run(&args),
             Self::Flash(args) => flash::run(&args),
             Self::Firmware(args) => firmware::run(&args),

@@ -1,11 +1,15 @@
 //! Smooth functions of int16 values, interpolated in the table that is input 1.
 //!
-//! The kernel is [`elementwise`](super::elementwise).
+//! `INVERSE_ROOT_I16` has no table, and its parameters are a [`Scale`]. Both kernels are
+//! [`elementwise`](super::elementwise).
 
 use pellet_runtime::DType;
 use pellet_runtime::kernel::{Call, Fault, Stage};
 
 use super::elementwise::Types;
+use super::normalize::inverse_root;
+use super::saturate_i16;
+use crate::fixed_point::Scale;
 use crate::support::{choices, portable};
 
 const TYPES: Types = Types::new(DType::I16, DType::I16);
@@ -120,4 +124,28 @@ fn run(call: &Call<'_>) -> Result<(), Fault> {
     })
 }
 
+/// The fraction bits that an inverse root has before it is scaled.
+pub const ROOT_BITS: i32 = 20;
+
+/// `scale / sqrt(x)`. Zero, and what has no root, give more than any stored value.
+pub fn scaled_inverse_root(x: i32, scale: Scale) -> i32 {
+    let root = inverse_root(x);
+    let root = Scale { shift: root.shift + ROOT_BITS, ..root }.apply(1);
+    let scale = Scale { shift: scale.shift.wrapping_sub(ROOT_BITS), ..scale };
+    if x > 0 { scale.apply(root) } else { i32::MAX }
+}
+
+fn check_inverse_root(stage: &Stage<'_>) -> Result<(), Fault> {
+    stage.params::<Scale>()?;
+    TYPES.check(stage)
+}
+
+fn inverse_roots(call: &Call<'_>) -> Result<(), Fault> {
+    let scale = *call.params::<Scale>()?;
+    TYPES.each_block(call, |_, block| {
+        block.iter_mut().for_each(|x| *x = saturate_i16(scaled_inverse_root(*x, scale)).into());
+    })
+}
+
+portable!(INVERSE_ROOT_I16, SPLITS | IN_PLACE, check_inverse_root, inverse_roots);
 portable!(CURVE_I16, SPLITS | IN_PLACE, check, self::run);

@@ -24,6 +24,8 @@ pellet_runtime::records! {
         pub depth: u32,
         /// Of the input, for `L2_NORMALIZE_I8`.
         pub zero_point: i32,
+        /// For the same: how many of the result's 7 fraction bits a value gets before it is scaled.
+        pub early_bits: u32,
         /// For the softmaxes: takes a distance from the largest value to an exponent.
         pub scale: Scale,
         /// For `LOG_SOFTMAX_I8`: takes an exponent back to a distance.
@@ -161,9 +163,10 @@ fn l2_normalize(call: &Call<'_>) -> Result<(), Fault> {
         let centred = |value: &ReadCell<i8>| i32::from(value.get()).wrapping_sub(params.zero_point);
         let squares = values.iter().map(|value| centred(value).wrapping_pow(2));
         let inverse = inverse_root(squares.fold(0, i32::wrapping_add));
-        let scale = Scale { shift: inverse.shift + 7, ..inverse };
+        let early_bits = params.early_bits.min(7);
+        let scale = Scale { shift: inverse.shift + 7 - early_bits as i32, ..inverse };
         for (cell, value) in cells.iter().zip(values) {
-            cell.set(scale.apply(centred(value)).clamp(-128, 127) as i8);
+            cell.set(scale.apply(centred(value) << early_bits).clamp(-128, 127) as i8);
         }
     })
 }

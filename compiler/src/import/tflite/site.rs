@@ -10,7 +10,8 @@ use crate::graph::{Graph, Op, TensorId, Type};
 
 /// An operator's outputs.
 pub type Converted = Result<Vec<TensorId>, Refusal>;
-type Added = Result<TensorId, Refusal>;
+/// The tensor that some nodes compute.
+pub type Added = Result<TensorId, Refusal>;
 
 pub struct Site<'a> {
     pub graph: &'a mut Graph,

@@ -23,7 +23,7 @@ pub fn binary(cx: &mut Lowering<'_>, node: &Node, op: BinaryOp, clamp: Clamp) ->
     if matches!(op, BinaryOp::Min | BinaryOp::Max) && keeps_type && clamp == Clamp::NONE {
         return on_stored(cx, node);
     }
-    let Some(params) = params([a, b, output], op, clamp, cx.was_unsigned(node))? else {
+    let Some(params) = params([a, b, output], op, clamp)? else {
         return in_floats(cx, node);
     };
     if a.dtype() == DType::I16 {
@@ -61,7 +61,6 @@ fn params(
     tensors: [&Tensor; 3],
     op: BinaryOp,
     clamp: Clamp,
-    was_unsigned: bool,
 ) -> Result<Option<ArithmeticParams>, Refusal> {
     if tensors.iter().any(|it| it.ty.quant.as_ref().is_some_and(|quant| quant.is_per_axis())) {
         return Ok(None);
@@ -69,11 +68,10 @@ fn params(
     let [first, second, output] = tensors;
     let each = [first.quantization()?, second.quantization()?, output.quantization()?];
     let is_wide = output.dtype() == DType::I16;
-    if is_wide && each.iter().any(|it| it.zero_point != 0) {
+    if is_wide && op != BinaryOp::Prelu && each.iter().any(|it| it.zero_point != 0) {
         return Ok(None);
     }
     let [a, b, out] = each.map(|it| f64::from(it.scale));
-    let in_f32 = |ratio: f64| f64::from(ratio as f32);
     let common = 2.0 * a.max(b);
     let shift = match (op, is_wide) {
         (BinaryOp::Add | BinaryOp::Sub, false) => ADD_SHIFT,
@@ -83,14 +81,10 @@ fn params(
     };
     let step = common / f64::from(1 << shift);
     let [a_ratio, b_ratio, ratio] = match op {
-        BinaryOp::Sub if !was_unsigned => [a / common, b / common, step / out].map(in_f32),
         BinaryOp::Add | BinaryOp::Sub => [a / common, b / common, step / out],
         BinaryOp::SquaredDifference => [a / common, b / common, step * step / out],
-        BinaryOp::Mul | BinaryOp::Prelu if was_unsigned => {
-            [a / out, 0.0, in_f32(a * b) / out].map(in_f32)
-        }
         BinaryOp::Mul | BinaryOp::Prelu => [a / out, 0.0, a * b / out],
-        BinaryOp::Div => [0.0, 0.0, in_f32(a / in_f32(b * out))],
+        BinaryOp::Div => [0.0, 0.0, a / (b * out)],
         _ => return Ok(None),
     };
     let operand = |index: usize, ratio| -> Result<_, Refusal> {

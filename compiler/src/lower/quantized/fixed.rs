@@ -1,10 +1,35 @@
 //! The reference's fixed-point functions, from which the kernels' tables are made.
 
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
 use pellet_kernels_cpu::fixed_point::{doubling_high_mul, rounding_shift_right};
 use pellet_kernels_cpu::quantized::curve::Stretch;
 use pellet_kernels_cpu::softmax::portable::{one_over_one_plus, two_over_one_plus};
 
 use crate::graph::Data;
+use crate::graph::op::UnaryOp;
+
+/// The functions that the reference tabulates in f32. Its C library rounds them correctly, which the
+/// kernels do not, and the last bit can move an entry.
+pub fn rounded(op: UnaryOp) -> Option<fn(f32) -> f32> {
+    Some(match op {
+        UnaryOp::Exp => exp,
+        UnaryOp::Log => |x| libm::log(x.into()) as f32,
+        UnaryOp::Sigmoid => |x| 1.0 / (1.0 + exp(-x)),
+        UnaryOp::Tanh => |x| libm::tanh(x.into()) as f32,
+        UnaryOp::Elu { alpha: 1.0, scale: 1.0 } => |x| if x < 0.0 { exp(x) - 1.0 } else { x },
+        UnaryOp::Gelu => |x| 0.5 * x * libm::erfc((-x * FRAC_1_SQRT_2).into()) as f32,
+        UnaryOp::GeluTanh => |x| {
+            let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044_715 * x * x * x);
+            0.5 * x * (1.0 + libm::tanh(inner.into()) as f32)
+        },
+        _ => return None,
+    })
+}
+
+pub fn exp(x: f32) -> f32 {
+    libm::exp(x.into()) as f32
+}
 
 /// `exp(x)` with 31 fraction bits, for `x <= 0`: a series for the part of `x` within a quarter of 0,
 /// times a constant for each further bit of it.

@@ -8,7 +8,7 @@ use pellet_kernels_cpu::quantized::layers::{OffsetChannel, WideChannel};
 use pellet_runtime::{DType, Quantization};
 
 use crate::error::{Refusal, ensure, refuse};
-use crate::graph::{Node, Op, Tensor};
+use crate::graph::{Node, Tensor};
 use crate::lower::{Lowering, scales, unsupported_types};
 use crate::pack::{self, Layer, Packed, Weights, plain};
 
@@ -39,13 +39,11 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// `rounds_product` says that one scale for all the weights is multiplied by the input's in f32.
     pub fn new(
         filter: &Tensor,
         bias: Option<&Tensor>,
         input: Quantization,
         output_scale: f32,
-        rounds_product: bool,
     ) -> Result<Self, Refusal> {
         let Some(quant) = filter.ty.quant.as_ref().filter(|it| !it.is_per_axis() || it.axis == 0)
         else {
@@ -59,10 +57,7 @@ impl Filter {
         for (index, weights) in values.chunks(values.len() / biases.len()).enumerate() {
             let Quantization { scale, zero_point } = quant.at(index);
             let zero_point = zero_point - i32::from(flip);
-            let mut product = f64::from(input.scale) * f64::from(scale);
-            if rounds_product && !quant.is_per_axis() {
-                product = f64::from(product as f32);
-            }
+            let product = f64::from(input.scale) * f64::from(scale);
             let sum: i64 = weights.iter().map(|&it| i64::from(i32::from(it) - zero_point)).sum();
             let bias = biases[index].wrapping_sub(sum * i64::from(input.zero_point));
             let scale = scales::fixed(product / f64::from(output_scale))?;
@@ -92,10 +87,8 @@ pub fn pack(cx: &Lowering<'_>, node: &Node, params: ConvParams) -> Result<Packed
     let [input, weights, output] =
         [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
     let bias = node.inputs.get(2).map(|&id| &cx.graph[id]);
-    let rounds_product =
-        matches!(node.op, Op::FullyConnected { .. }) || weights.dtype() == DType::U8;
     let (from, to) = (input.quantization()?, output.quantization()?);
-    let mut filter = Filter::new(weights, bias, from, to.scale, rounds_product)?;
+    let mut filter = Filter::new(weights, bias, from, to.scale)?;
     let is_centred = filter.centre();
     let (values, outputs) = (filter.values, filter.outputs.into_iter());
     Ok(match (input.dtype(), output.dtype(), is_centred) {

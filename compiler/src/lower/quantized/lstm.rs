@@ -68,7 +68,7 @@ fn gates(graph: &Graph, node: &Node) -> Result<[Data; 2], Refusal> {
     for gate in 0..4 {
         for (source, bias) in [(0, Some(operand(11 + gate))), (1, None)] {
             let (weights, from) = (operand(3 + 4 * source + gate), operand(source).quantization()?);
-            let mut filter = Filter::new(weights, bias, from, SUM_SCALE, true)?;
+            let mut filter = Filter::new(weights, bias, from, SUM_SCALE)?;
             ensure!(filter.centre(), "{weights} has a zero point");
             filters.push(filter);
         }

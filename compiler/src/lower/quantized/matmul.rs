@@ -62,14 +62,15 @@ pub fn dynamic_fully_connected(
 fn push(cx: &mut Lowering<'_>, node: &Node, matrices: usize, clamp: Clamp) -> Outcome {
     let [a, b, output] = [node.inputs[0], node.inputs[1], node.outputs[0]].map(|id| &cx.graph[id]);
     let (depth, width, right) = (a.channels(), output.channels(), b.quantization()?);
-    let (extent, product) = (a.elements() / depth, a.quantization()?.scale * right.scale);
+    let (extent, product) =
+        (a.elements() / depth, f64::from(a.quantization()?.scale) * f64::from(right.scale));
     let params = MatMulParams {
         matrices: matrices as u32,
         height: (extent / matrices) as u32,
         depth: depth as u32,
         width: width as u32,
         right_zero_point: right.zero_point,
-        scale: scales::fixed(f64::from(product) / f64::from(output.quantization()?.scale))?,
+        scale: scales::fixed(product / f64::from(output.quantization()?.scale))?,
         limits: scales::limits(a, output, clamp)?,
     };
     let biases = node.inputs.get(2).map_or(Ok(Vec::new()), |&id| cx.graph[id].values::<i32>())?;

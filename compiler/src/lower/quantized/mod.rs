@@ -1,7 +1,7 @@
 //! Operators on quantised tensors.
 //!
-//! Each follows the integer arithmetic of TensorFlow Lite Micro, or of LiteRT where that has none,
-//! down to which ratios of scales are taken in f32. What neither has is computed in f32.
+//! Each follows the integer arithmetic of TensorFlow Lite Micro, or of LiteRT where that has none.
+//! What neither has is computed in f32.
 
 mod binary;
 mod convert;
@@ -14,6 +14,7 @@ mod reduce;
 mod resize;
 mod unary;
 pub mod unsigned;
+mod wide_weights;
 
 use pellet_runtime::DType;
 
@@ -39,10 +40,13 @@ pub fn lower(cx: &mut Lowering<'_>, node: &Node) -> Option<Outcome> {
         Op::Softmax { beta, logarithm } => normalize::softmax(cx, node, beta, logarithm),
         Op::L2Normalize => normalize::l2_normalize(cx, node),
         Op::Lstm { cell_clip } => lstm::lstm(cx, node, cell_clip),
-        Op::Conv { ref slides, .. } if keeps_dtype && slides.len() < 3 => return None,
+        Op::Conv { ref slides, .. } if keeps_dtype && slides.len() < 3 => {
+            return wide_weights::split(cx, node);
+        }
         Op::ConvTranspose { .. } => return None,
         Op::FullyConnected { clamp } if keeps_dtype => {
-            return matmul::dynamic_fully_connected(cx, node, clamp);
+            return matmul::dynamic_fully_connected(cx, node, clamp)
+                .or_else(|| wide_weights::split(cx, node));
         }
         Op::Pool { ref slides, .. } if keeps_type && slides.len() < 3 => return None,
         Op::Resize(ref resize) if keeps_type => match resize.filter {

@@ -38,7 +38,7 @@ pub fn softmax(cx: &mut Lowering<'_>, node: &Node, beta: f32, logarithm: bool) -
     };
     let scale = scales::fixed((step * f64::from(1 << FRACTION_BITS)).min(i32::MAX.into()))?;
     let params = if logarithm {
-        NormalizeParams { depth, zero_point: 0, scale, inverse: inverse(scale)? }
+        NormalizeParams { depth, scale, inverse: inverse(scale)?, ..Default::default() }
             .as_bytes()
             .to_vec()
     } else {
@@ -63,7 +63,7 @@ fn wide(cx: &mut Lowering<'_>, node: &Node, depth: u32, step: f64) -> Outcome {
     let scale = scales::fixed(step / (10.0 / 65535.0))?;
     let span = |width: f32, zero_point: i16| fixed::span(width / 65535.0, zero_point.into());
     let tables = [
-        fixed::samples(span(10.0, i16::MAX), span(2.0, 0), libm::expf),
+        fixed::samples(span(10.0, i16::MAX), span(2.0, 0), fixed::exp),
         fixed::samples(span(1.0, i16::MIN), span(2.0, 0), |x| 1.0 / (1.0 + x)),
     ];
     let params = NormalizeParams { depth, scale, ..NormalizeParams::default() };
@@ -79,6 +79,7 @@ pub fn l2_normalize(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
         "{output} must have 8 bits, the scale 1/128, and zero in the middle of its range"
     );
     let (depth, zero_point) = (input.channels() as u32, from.zero_point);
-    let params = NormalizeParams { depth, zero_point, ..NormalizeParams::default() };
+    let early_bits = if cx.was_unsigned(node) { 7 } else { 0 };
+    let params = NormalizeParams { depth, zero_point, early_bits, ..NormalizeParams::default() };
     push_map_with(cx, node, id::L2_NORMALIZE_I8, params.as_bytes(), [], 4)
 }

@@ -73,16 +73,7 @@ impl Twins<'_> {
                 node.outputs[0] = self.signed_output(node.outputs[0]);
             }
         } else {
-            let has_filter = matches!(
-                node.op,
-                Op::Conv { .. } | Op::ConvTranspose { .. } | Op::FullyConnected { .. }
-            );
-            for (index, id) in node.inputs.iter_mut().enumerate() {
-                // Packing a filter needs to know that it was unsigned.
-                if !(has_filter && index == 1 && self.graph[*id].data.is_some()) {
-                    *id = self.signed_input(*id);
-                }
-            }
+            node.inputs.iter_mut().for_each(|id| *id = self.signed_input(*id));
             node.outputs.iter_mut().for_each(|id| *id = self.signed_output(*id));
         }
         node

@@ -7,6 +7,7 @@ use crate::error::{Refusal, ensure};
 use crate::graph::op::{BinaryOp, Comparison, ReduceOp, UnaryOp};
 use crate::graph::{Op, TensorId};
 use crate::import::tflite::flexbuffer;
+use crate::import::tflite::site::Added;
 
 pub const OPERATORS: Family = &[
     ("NON_MAX_SUPPRESSION_V4", |site| {
@@ -19,8 +20,6 @@ pub const OPERATORS: Family = &[
     }),
     ("TFLite_Detection_PostProcess", post_process),
 ];
-
-type Added = Result<TensorId, Refusal>;
 
 /// The boxes that suppression kept, best first.
 struct Kept {

@@ -101,8 +101,12 @@ fn filled(
     value: f32,
     like: TensorId,
 ) -> Result<TensorId, Refusal> {
-    let value = site.graph.constant(&[], &[value])?;
-    let value = site.cast(value, site.graph[like].dtype())?;
+    let dtype = site.graph[like].dtype();
+    let value = match dtype.is_float() {
+        true => site.graph.constant(&[], &[value])?,
+        false => site.graph.constant(&[], &[value as i32])?,
+    };
+    let value = site.cast(value, dtype)?;
     site.graph.apply(Op::Expand(shape.to_vec()), &[value])
 }
 

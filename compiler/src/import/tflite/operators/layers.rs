@@ -114,7 +114,12 @@ fn transposed(
     activation: usize,
     first_dilation: Option<usize>,
 ) -> Converted {
-    let (shape, weights) = (site.sizes(0)?, &site.graph[filter]);
+    let shape = match site.graph[site.input(0)?].data {
+        Some(_) => site.sizes(0)?,
+        // TensorFlow Lite Micro never reads it, so some of its models leave it as an input.
+        None => site.stored_output()?.to_tensor()?.shape,
+    };
+    let weights = &site.graph[filter];
     ensure!(shape.len() == weights.rank(), "its output's shape does not suit {weights}");
     let spatial = 1..shape.len() - 1;
     let op = Op::ConvTranspose {

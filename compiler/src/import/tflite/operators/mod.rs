@@ -10,6 +10,7 @@ mod reduce;
 mod resize;
 mod shapes;
 mod slicing;
+mod svdf;
 
 use super::site::{Converted, Site};
 
@@ -18,7 +19,7 @@ pub type Converter = fn(&mut Site<'_>) -> Converted;
 /// Operators by name.
 type Family = &'static [(&'static str, Converter)];
 
-const FAMILIES: [Family; 10] = [
+const FAMILIES: [Family; 11] = [
     detection::OPERATORS,
     elementwise::OPERATORS,
     indexing::OPERATORS,
@@ -29,6 +30,7 @@ const FAMILIES: [Family; 10] = [
     resize::OPERATORS,
     shapes::OPERATORS,
     slicing::OPERATORS,
+    svdf::OPERATORS,
 ];
 
 pub fn converter(name: &str) -> Option<Converter> {

@@ -1,12 +1,12 @@
 //! Layers with a memory, which is a variable tensor among their inputs. Float ones are unrolled.
 
-use pellet_runtime::{DType, Quantization};
+use pellet_runtime::DType;
 
 use super::{Converted, Family, Site};
 use crate::error::{Refusal, ensure};
-use crate::graph::op::{BinaryOp, Clamp, ReduceOp, Ties, UnaryOp};
-use crate::graph::{Op, TensorId, Type};
-use crate::import::tflite::site::retyped;
+use crate::graph::op::{BinaryOp, Clamp, ReduceOp, UnaryOp};
+use crate::graph::{Op, TensorId};
+use crate::import::tflite::site::Added;
 
 pub const OPERATORS: Family = &[
     ("LSTM", |site| {
@@ -14,15 +14,12 @@ pub const OPERATORS: Family = &[
         lstm(site, false)
     }),
     ("RNN", |site| rnn(site, false, 0)),
-    ("SVDF", svdf),
     ("UNIDIRECTIONAL_SEQUENCE_LSTM", |site| {
         ensure!(!site.options.flag(5)?, "diagonal recurrent weights are not supported");
         lstm(site, site.options.flag(3)?)
     }),
     ("UNIDIRECTIONAL_SEQUENCE_RNN", |site| rnn(site, site.options.flag(0)?, 1)),
 ];
-
-type Added = Result<TensorId, Refusal>;
 
 /// No more steps are unrolled.
 const MAX_STEPS: usize = 4096;
@@ -82,7 +79,7 @@ fn unroll(
     site.graph.apply(Op::Concat { axis: 1 }, &results)
 }
 
-fn dense(site: &mut Site<'_>, x: TensorId, weights: TensorId, bias: Option<TensorId>) -> Added {
+pub fn dense(site: &mut Site<'_>, x: TensorId, weights: TensorId, bias: Option<TensorId>) -> Added {
     let inputs: Vec<_> = [x, weights].into_iter().chain(bias).collect();
     site.graph.apply(Op::FullyConnected { clamp: Clamp::NONE }, &inputs)
 }
@@ -93,7 +90,7 @@ fn optional_weights(site: &mut Site<'_>, input: usize) -> Result<Option<TensorId
 }
 
 /// The activation in an option, which may be tanh here.
-fn activate(site: &mut Site<'_>, slot: usize, x: TensorId) -> Added {
+pub fn activate(site: &mut Site<'_>, slot: usize, x: TensorId) -> Added {
     const TANH: u8 = 4;
     match site.options.scalar::<u8>(slot, 0)? {
         TANH => site.unary(UnaryOp::Tanh, x),
@@ -232,69 +229,4 @@ fn standardize(site: &mut Site<'_>, x: TensorId) -> Added {
     let variances = site.with(BinaryOp::Add, variances, 1e-8)?;
     let factors = site.unary(UnaryOp::Rsqrt, variances)?;
     site.binary(BinaryOp::Mul, centred, factors)
-}
-
-/// Each filter makes one feature of the input, and weighs its latest values. A unit sums `rank` filters.
-fn svdf(site: &mut Site<'_>) -> Converted {
-    const STATE: usize = 4;
-    let ([batch, _], [filters, memory]) = (site.dims(0)?, site.dims(2)?);
-    let (rank, is_float) =
-        (site.size(0, 0)?.max(1), site.graph[site.input(0)?].dtype() == DType::F32);
-    let (feature_weights, mut time_weights) = (site.weights(1, 0)?, site.weights(2, 0)?);
-    let features = match is_float {
-        true => dense(site, site.input(0)?, feature_weights, None)?,
-        false => quantized_features(site, STATE)?,
-    };
-    let history = site.graph.reshape(site.input(STATE)?, &[batch, filters, memory])?;
-    let older = site.span(history, 2, 1, memory.saturating_sub(1))?;
-    let newest = site.graph.reshape(features, &[batch, filters, 1])?;
-    let mut history = site.graph.apply(Op::Concat { axis: 2 }, &[older, newest])?;
-    site.update(STATE, history);
-
-    let scales = [history, time_weights].map(|id| site.graph[id].quantization());
-    if !is_float {
-        history = site.cast(history, DType::I32)?;
-        history = site.with(BinaryOp::Sub, history, scales[0].clone()?.zero_point as f32)?;
-        time_weights = site.cast(time_weights, DType::I32)?;
-    }
-    let products = site.binary(BinaryOp::Mul, history, time_weights)?;
-    let products = site.graph.reshape(products, &[batch, filters / rank, rank * memory])?;
-    let sums = site.graph.apply(Op::Reduce { op: ReduceOp::Sum, axes: vec![2] }, &[products])?;
-    let mut sums = site.graph.reshape(sums, &[batch, filters / rank])?;
-    if let Some(bias) = site.optional(3) {
-        sums = site.binary(BinaryOp::Add, sums, bias)?;
-    }
-    let result = if is_float {
-        activate(site, 1, sums)?
-    } else {
-        // The reference takes the ratio in f32, and leaves any activation to the output's range.
-        let ([state, weights], output) = (scales, site.stored_output()?.to_tensor()?);
-        let Quantization { scale, zero_point } = output.quantization()?;
-        let ratio = state?.scale * weights?.scale / scale;
-        let sums = retyped(site.graph, sums, quantized(DType::I32, ratio, 0))?;
-        let ty = quantized(output.dtype(), 1.0, zero_point);
-        site.graph.apply_as(Op::Convert(Ties::AwayFromZero), &[sums], ty)?
-    };
-    site.give(&[result])
-}
-
-fn quantized(dtype: DType, scale: f32, zero_point: i32) -> Type {
-    Type { dtype, quant: Some(Quantization { scale, zero_point }.into()) }
-}
-
-/// The features in the state's type. The weights carry the whole ratio, which the reference takes in f32.
-fn quantized_features(site: &mut Site<'_>, state: usize) -> Added {
-    let [input, weights, state] = [site.input(0)?, site.input(1)?, site.input(state)?];
-    let [from, step, to] = [input, weights, state].map(|id| site.graph[id].quantization());
-    let (from, to, ty) = (from?, to?, site.graph[state].ty.clone());
-    let weights =
-        retyped(site.graph, weights, quantized(DType::I8, from.scale * step?.scale / to.scale, 0))?;
-    let widened = quantized(ty.dtype, 1.0, from.zero_point);
-    let input = site.graph.apply_as(Op::Cast(ty.dtype), &[input], widened)?;
-    let filters = site.graph[weights].shape.first().copied().unwrap_or(0);
-    let biases = site.graph.constant(&[filters], &vec![0; filters])?;
-    let (layer, unit) =
-        (Op::FullyConnected { clamp: Clamp::NONE }, quantized(ty.dtype, 1.0, to.zero_point));
-    let features = site.graph.apply_as(layer, &[input, weights, biases], unit)?;
-    retyped(site.graph, features, ty)
 }
