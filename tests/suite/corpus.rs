@@ -3,19 +3,16 @@
 use pellet_compiler::Options;
 use pellet_tests::cases;
 
-/// The TFLite models.
-const SUPPORTED: &[&str] = &["coral_*", "m*", "tflm_*", "ultraface_slim*"];
-
 #[test]
 fn every_model_is_right() {
-    cases::check(&cases::corpus(SUPPORTED), &Options::default());
+    cases::check(&cases::corpus(&["*"]), &Options::default());
 }
 
 #[test]
 fn every_model_is_right_with_the_passes_off() {
     let mut options = Options::default();
     options.fuse = false;
-    cases::check(&cases::corpus(SUPPORTED), &options);
+    cases::check(&cases::corpus(&["*"]), &options);
 }
 
 #[test]

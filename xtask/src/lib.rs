@@ -3,8 +3,8 @@
 pub mod bench;
 pub mod c_package;
 pub mod corpus;
-pub mod models;
 pub mod firmware;
+pub mod models;
 pub mod paths;
 pub mod process;
 pub mod python;

@@ -2,6 +2,9 @@
 //!
 //! Each follows the integer arithmetic of TensorFlow Lite Micro, or of LiteRT where that has none.
 //! What neither has is computed in f32.
+//!
+//! Ratios of scales are taken in f64. Some published sources of the reference multiply scales in
+//! f32, but the pinned wheels do not, and the tests have sums that tell the two apart.
 
 mod binary;
 mod convert;
