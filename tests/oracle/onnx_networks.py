@@ -58,7 +58,8 @@ def patterns() -> Iterator[cases.Case]:
     )
 
     net = Net("layer_with_trimmings")
-    x = net("Gemm", net.input(1, 9), net.weights(9, 5))
+    x = net("Reshape", net("Gemm", net.input(1, 9), net.weights(9, 5)), [1, 1, 5])
+    x = net("Reshape", net("Mul", x, net.weights(5)), [1, 5])
     yield net.case(net("Min", net("Relu", net.batch_norm(net("Add", net.weights(5), x), 5)), 1.5))
 
 

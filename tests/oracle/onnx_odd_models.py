@@ -41,6 +41,11 @@ def endless_loop() -> onnx.ModelProto:
     return net.model(net("Loop", None, True, net.input(2), body=body.graph(ports[1:]), name="spin"))
 
 
+def attribute_from_the_future() -> onnx.ModelProto:
+    net = Net("odd", opset=99)
+    return net.model(net("Relu", net("Softmax", net.input(2), axis=0), ceiling=1.0))
+
+
 def dense(location: str = "", offset: int = 8) -> onnx.ModelProto:
     """With a location, its weights are there."""
     net = Net("dense")
@@ -62,6 +67,7 @@ def main(folder: Path) -> None:
     (home / "door").symlink_to("..")
     models = {
         **{make.__name__: make() for make in (unsupported, cycle, recursion, endless_loop, dense)},
+        "attribute_from_the_future": attribute_from_the_future(),
         "external": dense("data/weights.bin"),
         "linked_inside": dense("inward.bin"),
         "in_parent": dense("../outside.bin"),

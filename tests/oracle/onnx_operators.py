@@ -33,7 +33,7 @@ def recurrent(kind: str, direction: str, is_ragged: bool, **attributes: object) 
 def attention() -> Iterator[cases.Case]:
     net = Net("attention_masked", 23)
     query, key, value = net.input(2, 4, 3, 8), net.input(2, 2, 5, 8), net.input(2, 2, 5, 6)
-    allowed = net.given(np.tile(np.tri(3, 5, 1, bool), (INFERENCES, 1, 1)))
+    allowed = net.given(np.tile(np.tri(3, 5, -1, bool), (INFERENCES, 1, 1)))
     by_flags = net("Attention", query, key, value, allowed, scale=0.2)
     by_sums = net("Attention", query, key, value, net.input(2, 1, 3, 5))
     yield net.case(by_flags, by_sums, net("Attention", query, key, value, softcap=1.5, is_causal=1))

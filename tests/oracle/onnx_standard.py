@@ -46,12 +46,8 @@ SHAPE_GIVING = {
     "Upsample": [1],
 }
 
-# The wheel's results for these contradict the operator's definition, and later releases mend them:
-# one counts what lies beyond the padding, and the rest wrap round where they should saturate.
-MISTAKEN = [
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    *(f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)),
-]
+# The wheel's results for these wrap round where the operator saturates. Later releases mend them.
+MISTAKEN = [f"test_qlinearmatmul_{rank}D_int8_float{bits}" for rank in (2, 3) for bits in (16, 32)]
 
 # The types that a .npy file and a port both have.
 PORT_TYPES = {

@@ -41,6 +41,7 @@ fn each_fault_is_refused_with_its_cause() {
         ("cycle", "nothing gives tensor 'odd_t"),
         ("recursion", "nest over 32 deep"),
         ("endless_loop", "Loop 'spin': it takes over 16384 turns"),
+        ("attribute_from_the_future", "--outputs:\n  Relu 'odd_t1_0': its attribute 'ceiling'"),
         ("in_parent", outside),
         ("absolute", outside),
         ("linked_outside", outside),

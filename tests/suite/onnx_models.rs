@@ -1,9 +1,7 @@
 //! ONNX models agree with ONNX Runtime, and the passes leave the stages that they should.
 
-use std::fs;
-
 use pellet_compiler::{Error, Options, Target, compile};
-use pellet_runtime::{Blob, DType};
+use pellet_runtime::{Blob, DType, Pipeline, Program, Session};
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Guarded, Run, options_for, pellet};
 
@@ -95,11 +93,24 @@ fn a_free_batch_becomes_one_and_another_free_axis_asks_for_its_shape() {
 }
 
 #[test]
-fn half_precision_ports_keep_their_types() {
-    let folder = cases::written_by("onnx_standard");
-    let model = fs::read(folder.join("test_cast_FLOAT_to_BFLOAT16/model.onnx")).unwrap();
-    let blob = Guarded::of(&pellet_compiler::compile_bytes(&model, &Options::default()).unwrap());
-    assert_eq!(Blob::parse(&blob).unwrap().outputs().next().unwrap().dtype(), DType::Bf16);
+fn a_bfloat16_port_keeps_its_type_and_rounds_to_nearest() {
+    let model = cases::written_by("onnx_standard").join("test_cast_FLOAT_to_BFLOAT16/model.onnx");
+    let blob = Guarded::of(&compile(&model, &Options::default()).unwrap());
+    let program = Program::load(&blob, pellet_kernels_cpu::best()).unwrap();
+    let mut ram = Guarded::new(program.blob().ram_bytes());
+    let mut session = Session::new(program, &mut ram).unwrap();
+    session.input_bytes(0).unwrap()[..4].copy_from_slice(&(1f32 / 3.0).to_le_bytes());
+    session.run().unwrap();
+    assert_eq!(session.blob().outputs().next().unwrap().dtype(), DType::Bf16);
+    assert_eq!(session.output_bytes(0).unwrap()[..2], 0x3EAB_u16.to_le_bytes());
+}
+
+#[test]
+fn tflite_models_are_fused_too_and_quantised_ones_keep_every_bit() {
+    let all = cases::generated("tflite_unfused", &["*"]);
+    check_both_ways(&all);
+    let expected = [&["CONV_F32", "UNARY_F32"][..], &["CONV_I8"], &["CONV_I8", "LOOKUP_8"]];
+    assert_eq!(all.iter().map(kernels).collect::<Vec<_>>(), expected);
 }
 
 #[test]

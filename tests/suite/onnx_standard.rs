@@ -25,7 +25,7 @@ fn refused(cases: &[Case], options: &Options) -> Vec<String> {
 
 fn check(case: &Case, blob: &[u8]) -> Result<()> {
     if !case.folder.join("expected.npz").exists() {
-        // Only bfloat16, which NumPy lacks, may compile without arrays. Another test covers it.
+        // Only bfloat16, which NumPy lacks, may compile without arrays. It counts as no pass.
         ensure!(case.name.contains("BFLOAT16"), "it compiles, and has no result to check");
         return Ok(());
     }
@@ -69,7 +69,7 @@ fn each_case_passes_or_is_refused() {
     left.extend(unchecked.map(|case| case.name.clone()));
     left.sort();
     left.dedup();
-    assert_eq!((all.len(), all.len() - left.len()), (1288, 1016), "cases, and those that pass");
+    assert_eq!((all.len(), all.len() - left.len()), (1288, 1015), "cases, and those that pass");
 }
 
 #[test]

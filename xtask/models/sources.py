@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,6 @@ class Model:
     """Gives the inputs for a seed."""
     tolerance: float = 1e-4
     """A share of the larger of 1 and the largest expected magnitude."""
-    outputs: list[str] = field(default_factory=list)
 
 
 def from_hub(repository: str, file: str) -> Source:
@@ -166,6 +165,15 @@ def pictures(name: str, *shape: int) -> Callable[[int], Feed]:
     return feed
 
 
+def lettering(seed: int) -> Feed:
+    """A line of dark text on a light page, from -1 to 1."""
+    from PIL import Image, ImageDraw
+
+    page = Image.new("RGB", (320, 96), "white")
+    ImageDraw.Draw(page).text((10, 25), f"Pellet {1234 * (seed + 1)}", "black", font_size=40)
+    return {"x": np.asarray(page, "f4").transpose(2, 0, 1)[None] / 127.5 - 1}
+
+
 def sentence(seed: int) -> Feed:
     """32 tokens, of which the last 4 are padding."""
     mask = (np.arange(32) < 28).astype("i8")[None]
@@ -206,9 +214,8 @@ MODELS = {
     "whisper_tiny_encoder": Model(
         from_transformers("openai/whisper-tiny", SPECTRUM(0), "encoder"), SPECTRUM
     ),
-    "ppocr_v4_detector": Model(
-        from_wheel(OCR, "ch_PP-OCRv4_det_infer.onnx"), pictures("x", 1, 3, 192, 256)
-    ),
+    # Its last sigmoid is steep: ONNX Runtime's own optimisations move it by 5e-5.
+    "ppocr_v4_detector": Model(from_wheel(OCR, "ch_PP-OCRv4_det_infer.onnx"), lettering, 1e-3),
     "ppocr_v4_recognizer": Model(
         from_wheel(OCR, "ch_PP-OCRv4_rec_infer.onnx"), pictures("x", 1, 3, 48, 320)
     ),

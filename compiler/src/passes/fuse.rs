@@ -10,15 +10,21 @@ use crate::error::Refusal;
 use crate::graph::op::{BinaryOp, Clamp};
 use crate::graph::{Graph, Node, Op, TensorId};
 
+/// How many reshapes may lie between two nodes that are merged.
+const MAX_RESHAPES: usize = 3;
+
 pub fn fuse(graph: &mut Graph) -> Result<(), Refusal> {
     let mut flow = Flow::of(graph);
     let mut kept: Vec<Node> = Vec::new();
     for node in std::mem::take(&mut graph.nodes) {
         graph.origin = node.origin.clone();
         let mut index = kept.len();
-        match writer_of_only_input(graph, &flow, &node) {
-            Some(writer) if absorb(graph, &flow, &mut kept[writer], &node)? => {
+        let writer = writer_of_only_input(graph, &flow, &node);
+        match writer.map(|writer| (writer, behind_reshapes(graph, &flow, &kept, writer))) {
+            Some((writer, source)) if absorb(graph, &flow, &mut kept[source], &node)? => {
                 kept[writer].outputs.clone_from(&node.outputs);
+                // The source's tensor now holds the node's values.
+                graph[kept[source].outputs[0]].name = graph[node.outputs[0]].name.clone();
                 index = writer;
             }
             _ => kept.push(node),
@@ -38,11 +44,23 @@ fn writer_of_only_input(graph: &Graph, flow: &Flow, node: &Node) -> Option<usize
     flow.writer(x).filter(|_| is_alike && computed.next().is_none() && !flow.is_shared(x))
 }
 
+/// The node whose results `writer` only reshapes, keeping their channels, or else `writer` itself.
+/// Exporters put such reshapes round one-dimensional convolutions.
+fn behind_reshapes(graph: &Graph, flow: &Flow, nodes: &[Node], writer: usize) -> usize {
+    let before = |&index: &usize| {
+        let Node { op: Op::Reshape(_), inputs, outputs, .. } = &nodes[index] else { return None };
+        let (input, output) = (&graph[inputs[0]], &graph[outputs[0]]);
+        let is_alike = input.ty == output.ty && input.channels() == output.channels();
+        flow.writer(inputs[0]).filter(|_| is_alike && !flow.is_shared(inputs[0]))
+    };
+    std::iter::successors(Some(writer), before).take(MAX_RESHAPES + 1).last().unwrap_or(writer)
+}
+
 /// Makes `writer` do the work of `node` too, if it can, and says whether it could.
 fn absorb(graph: &mut Graph, flow: &Flow, writer: &mut Node, node: &Node) -> Result<bool, Refusal> {
     let output = &graph[node.outputs[0]];
     let (is_float, is_quantized) = (output.dtype() == DType::F32, output.ty.quant.is_some());
-    let is_first = node.inputs[0] == writer.outputs[0];
+    let is_first = graph[node.inputs[0]].data.is_none();
     let (op, clamp, constant) = match (&node.op, &node.inputs[..]) {
         (&Op::Clamp(clamp), _) if is_float || is_quantized => {
             return Ok(narrow(writer, clamp, is_float));

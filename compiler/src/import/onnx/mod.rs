@@ -29,7 +29,7 @@ use crate::{Error, Obstacle, Options};
 
 /// The tag of the format's version, which writers put first.
 const FIRST_BYTE: u8 = 0x08;
-/// The most steps, which are nodes read and tensors made, that a model may unroll into.
+/// The most steps, which are nodes read and nodes made, that a model may unroll into.
 const MAX_STEPS: usize = 1 << 20;
 
 pub fn import(file: &Model<'_>, options: &Options) -> Result<Imported, Error> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::proto::{self, Attribute, Function, Node, TensorType};
-use super::site::Site;
+use super::site::{NEWEST_OPSET, Site};
 use super::{Importer, Value, element, operators, order};
 use crate::error::{Refusal, ensure, refuse};
 use crate::graph::Tensor;
@@ -37,7 +37,7 @@ impl<'a> Scope<'a> {
         graph: &'a proto::Graph,
         opsets: &[proto::Opset],
     ) -> Self {
-        Self::empty(importer, standard_version(opsets).unwrap_or(i64::MAX)).with_names_of(graph)
+        Self::empty(importer, standard_version(opsets).unwrap_or(NEWEST_OPSET)).with_names_of(graph)
     }
 
     fn empty(importer: &'a Importer<'a>, opset: i64) -> Self {

@@ -1,8 +1,10 @@
 //! One node of the model, as its converter sees it: inputs and attributes, checked as they are read.
 
-use std::cell::Ref;
+use std::cell::{Cell, Ref};
+use std::rc::Rc;
 
 use pellet_runtime::DType;
+use pellet_runtime::format::MAX_RANK;
 
 use super::Value;
 use super::proto::{self, Attribute, Node};
@@ -12,6 +14,24 @@ use crate::graph::{Op, Tensor, TensorId};
 
 /// No tensor has a longer axis, and two such numbers can be multiplied or added without overflow.
 const MAX_SIZE: i64 = 1 << 30;
+/// The last opset whose attributes the converters were written from.
+pub const NEWEST_OPSET: i64 = 29;
+/// Attributes that repeat a shape, or matter only to training or to types that are not supported.
+const NEEDLESS: &[&str] = &[
+    "batch_axis",
+    "extrapolation_value",
+    "hidden_size",
+    "kernel_shape",
+    "momentum",
+    "num_outputs",
+    "precision",
+    "round_mode",
+    "saturate",
+    "seed",
+    "softmax_precision",
+    "sorted",
+    "stash_type",
+];
 
 #[derive(Clone)]
 pub struct Site<'a> {
@@ -19,6 +39,8 @@ pub struct Site<'a> {
     pub inputs: Vec<Option<Value>>,
     node: &'a Node,
     attributes: Attributes<'a>,
+    /// Whether each attribute has been looked at.
+    are_read: Rc<[Cell<bool>]>,
 }
 
 impl<'a> Site<'a> {
@@ -28,7 +50,8 @@ impl<'a> Site<'a> {
         attributes: Attributes<'a>,
         inputs: Vec<Option<Value>>,
     ) -> Self {
-        Self { scope, inputs, node, attributes }
+        let are_read = vec![Cell::new(false); attributes.len()].into();
+        Self { scope, inputs, node, attributes, are_read }
     }
 
     /// The same node with other inputs.
@@ -134,7 +157,22 @@ impl<'a> Site<'a> {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&'a Attribute> {
-        self.attributes.iter().find(|(own, _)| *own == name).map(|&(_, attribute)| attribute)
+        let index = self.attributes.iter().position(|(own, _)| *own == name)?;
+        self.are_read[index].set(true);
+        Some(self.attributes[index].1)
+    }
+
+    /// Refuses a converted node if a later opset may have given it an attribute that matters.
+    pub fn check_attributes(&self) -> Result<(), Refusal> {
+        let names = self.attributes.iter().zip(&*self.are_read);
+        let mut unread = names.filter(|(_, is_read)| !is_read.get()).map(|((name, _), _)| name);
+        match unread.find(|name| self.opset() > NEWEST_OPSET && !NEEDLESS.contains(name)) {
+            Some(name) => refuse!(
+                "its attribute '{}' is not known; export the model with opset {NEWEST_OPSET} or earlier",
+                name.escape_debug()
+            ),
+            None => Ok(()),
+        }
     }
 
     pub fn required(&self, name: &str) -> Result<&'a Attribute, Refusal> {
@@ -221,6 +259,11 @@ pub fn axis(axis: i64, rank: usize) -> Result<usize, Refusal> {
 
 /// Different axes among `rank`, in the order given.
 pub fn axes(given: &[i64], rank: usize) -> Result<Vec<usize>, Refusal> {
+    ensure!(
+        given.len() <= MAX_RANK,
+        "it names {} axes, and a tensor has at most {MAX_RANK}",
+        given.len()
+    );
     let mut found = Vec::new();
     for &each in given {
         let each = axis(each, rank)?;

@@ -2,7 +2,7 @@
 
 use pellet_runtime::DType;
 
-use super::elementwise::{binary, unary};
+use super::elementwise::unary;
 use super::{Built, Operator, Site, one};
 use crate::error::refuse;
 use crate::graph::op::{BinaryOp, Comparison, UnaryOp};
@@ -18,7 +18,7 @@ pub const OPERATORS: &[Operator] = &[
     one("LeakyRelu", |s| with_attributes(s, "LeakyRelu")),
     one("LogSoftmax", |s| over_axis(s, s.opset(), |s, x| softmax(s, x, true))),
     one("Mish", |s| unary(s, UnaryOp::Mish)),
-    one("PRelu", |s| binary(s, BinaryOp::Prelu)),
+    one("PRelu", prelu),
     one("Relu", |s| with_attributes(s, "Relu")),
     one("Selu", selu),
     one("Shrink", shrink),
@@ -81,6 +81,17 @@ impl Activation<'_> {
 pub fn with_attributes(s: &Site<'_>, name: &str) -> Built {
     let [alpha, beta] = ["alpha", "beta"].map(|name| s.attribute(name).map(|it| it.float));
     Activation { name, alpha, beta }.apply(s, s.input(0)?)
+}
+
+/// Before opset 7, a list of slopes has one for each channel.
+fn prelu(s: &Site<'_>) -> Built {
+    let (x, slopes) = (s.input(0)?, s.input(1)?);
+    let is_by_channel = s.opset() < 7 && s.rank(slopes) == 1;
+    s.binary(
+        BinaryOp::Prelu,
+        x,
+        if is_by_channel { s.along(slopes, 1, s.rank(x))? } else { slopes },
+    )
 }
 
 fn celu(s: &Site<'_>) -> Built {

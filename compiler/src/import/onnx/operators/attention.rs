@@ -7,7 +7,7 @@ use super::shapes::repeat;
 use super::{Built, Operator, Site, Tensors, many, one};
 use crate::error::{ensure, refuse};
 use crate::graph::TensorId;
-use crate::graph::op::{Comparison, Cut, UnaryOp};
+use crate::graph::op::{Comparison, Cut, ReduceOp, UnaryOp};
 use crate::import::onnx::site::size;
 
 pub const OPERATORS: &[Operator] = &[
@@ -54,14 +54,16 @@ fn attention(s: &Site<'_>) -> Tensors {
         cap => s.mul(s.unary(UnaryOp::Tanh, s.div(products, cap)?)?, cap)?,
     };
     let masked = masked(s, capped)?;
-    let weights = softmax(s, masked, false)?;
+    let mut weights = softmax(s, masked, false)?;
+    if s.has_input(3) {
+        // A query that may see no key attends to nothing.
+        let best = s.reduce(ReduceOp::Max, masked, [3])?;
+        weights = s.select(s.compare(Comparison::Equal, best, f32::NEG_INFINITY)?, 0.0, weights)?;
+    }
     let result = laid_out_as(s, s.matmul(weights, shared(values)?)?, s.input(0)?)?;
-    let scores = match s.int("qk_matmul_output_mode", 0) {
-        0 => products,
-        1 | 2 if capped == products => masked,
-        3 => weights,
-        _ if !s.has_outputs_from(3) => products,
-        mode => refuse!("its qk_matmul_output_mode, {mode}, is not supported with a softcap"),
+    let point = size(s.int("qk_matmul_output_mode", 0))?;
+    let Some(&scores) = [products, capped, masked, weights].get(point) else {
+        refuse!("its qk_matmul_output_mode, {point}, is not supported");
     };
     Ok(vec![result, keys, values, scores])
 }

@@ -31,11 +31,12 @@ fn holds(s: &Site<'_>, condition: TensorId) -> Result<bool, Refusal> {
 
 fn branch(s: &Site<'_>) -> Values {
     let condition = s.input(0)?;
-    let enter = |name| s.scope.enter(s.body(name)?, Vec::new());
+    let (when_true, when_false) = (s.body("then_branch")?, s.body("else_branch")?);
+    let enter = |body| s.scope.enter(body, Vec::new());
     if s.is_constant(condition) {
-        return enter(if holds(s, condition)? { "then_branch" } else { "else_branch" });
+        return enter(if holds(s, condition)? { when_true } else { when_false });
     }
-    let (taken, other) = (enter("then_branch")?, enter("else_branch")?);
+    let (taken, other) = (enter(when_true)?, enter(when_false)?);
     if is_unknown(&taken) || is_unknown(&other) {
         return unknown(s);
     }

@@ -24,12 +24,15 @@ pub fn matmul(s: &Site<'_>) -> Built {
 }
 
 pub fn gemm(s: &Site<'_>) -> Built {
-    let oriented =
-        |index, is_turned| s.transpose(s.input(index)?, if is_turned { &[1, 0] } else { &[0, 1] });
+    let oriented = |index, is_turned| {
+        let x = s.input(index)?;
+        let last = s.shape_from(x, 2)?.len() - 1;
+        if is_turned { s.move_axis(x, last, last - 1) } else { Ok(x) }
+    };
     let (a, alpha) = (oriented(0, s.flag("transA"))?, s.float("alpha", 1.0));
     let addend = s.optional(2)?.filter(|&c| s.elements(c) > 0);
     let addend = addend.map(|c| s.mul(c, s.float("beta", 1.0))).transpose()?;
-    if !s.is_constant(s.input(1)?) {
+    if !s.is_constant(s.input(1)?) || s.rank(s.input(1)?) > 2 {
         return s.add_any(s.mul(s.matmul(a, oriented(1, s.flag("transB"))?)?, alpha)?, addend);
     }
     let weights = s.mul(oriented(1, !s.flag("transB"))?, alpha)?;

@@ -70,11 +70,12 @@ impl Operator {
     }
 
     pub fn convert(&self, site: &Site<'_>) -> Values {
-        match self.converter {
-            Converter::One(convert) => Ok(vec![Value::Tensor(convert(site)?)]),
-            Converter::Many(convert) => Ok(convert(site)?.into_iter().map(Value::Tensor).collect()),
-            Converter::Any(convert) => convert(site),
-        }
+        let values = match self.converter {
+            Converter::One(convert) => vec![Value::Tensor(convert(site)?)],
+            Converter::Many(convert) => convert(site)?.into_iter().map(Value::Tensor).collect(),
+            Converter::Any(convert) => convert(site)?,
+        };
+        site.check_attributes().map(|()| values)
     }
 }
 

@@ -120,7 +120,11 @@ fn lp(s: &Site<'_>) -> Built {
 
 fn mean_variance(s: &Site<'_>) -> Built {
     let x = s.input(0)?;
-    Ok(standardized(s, x, &axes(s.ints("axes").unwrap_or(&[0, 2, 3]), s.rank(x))?, 1e-18)?[0])
+    let axes = axes(s.ints("axes").unwrap_or(&[0, 2, 3]), s.rank(x))?;
+    let mean = |x| s.reduce(ReduceOp::Mean, x, axes.iter().copied());
+    let centred = s.sub(x, mean(x)?)?;
+    let deviation = s.unary(UnaryOp::Sqrt, mean(s.unary(UnaryOp::Square, centred)?)?)?;
+    s.div(centred, s.add(deviation, s.float("epsilon", 1e-9))?)
 }
 
 /// The mean over neighbouring channels is a pooling, with each pixel as a picture of its own.

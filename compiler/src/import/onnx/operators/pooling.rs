@@ -10,7 +10,8 @@ use crate::graph::{Op, TensorId};
 use crate::import::onnx::site::sizes;
 
 pub const OPERATORS: &[Operator] = &[
-    one("AveragePool", average_pool),
+    one("AveragePool", average_pool)
+        .note("Not dilated with both `ceil_mode` and `count_include_pad`"),
     one("GlobalAveragePool", |s| global(s, ReduceOp::Mean, s.input(0)?)),
     one("GlobalLpPool", |s| p_norm(s, |powers| global(s, ReduceOp::Sum, powers))),
     one("GlobalMaxPool", |s| global(s, ReduceOp::Max, s.input(0)?)),
@@ -91,6 +92,14 @@ fn amounts(slides: &[Slide]) -> Vec<(usize, usize)> {
 pub fn average_pool(s: &Site<'_>) -> Built {
     let window = Window::of(s)?;
     let counted = if s.flag("count_include_pad") { &window.stated[..] } else { &[] };
+    // The standard counts what hangs over the padding, and ONNX Runtime does not. PyTorch, where such
+    // pools come from, settles it for the latter, but has no dilated ones.
+    let is_disputed =
+        counted.iter().zip(&window.slides).any(|(own, all)| own != all && own.dilation > 1);
+    ensure!(
+        !is_disputed,
+        "engines disagree on dilation with ceil_mode and count_include_pad; pad first"
+    );
     window.pool(s, PoolKind::Average, s.input(0)?, counted)
 }
 

@@ -261,7 +261,11 @@ fn space_to_depth(s: &Site<'_>) -> Built {
     let (x, block) = (s.moved(0)?, s.count("blocksize")?);
     let [batch, channels, height, width] = s.dims(x)?;
     let (height, width) = (height / block, width / block);
-    let moved =
-        s.transpose(s.regroup(x, 2..4, &[height, block, width, block])?, &[0, 3, 5, 1, 2, 4])?;
+    let order = match s.text("mode", "DCR") {
+        "DCR" => [0, 3, 5, 1, 2, 4],
+        "CRD" => [0, 1, 3, 5, 2, 4],
+        _ => return Err(s.unsupported("mode")),
+    };
+    let moved = s.transpose(s.regroup(x, 2..4, &[height, block, width, block])?, &order)?;
     s.reshape(moved, &[batch, block * block * channels, height, width])
 }

@@ -14,7 +14,7 @@ const AS_MATRIX: &str = "As a product with a matrix, whose size is the square of
 pub const OPERATORS: &[Operator] = &[
     one("BlackmanWindow", |s| window(s, [0.42, 0.5, 0.08])),
     one("DFT", transform).note(AS_MATRIX),
-    one("HammingWindow", |s| window(s, [25.0 / 46.0, 21.0 / 46.0, 0.0])),
+    one("HammingWindow", hamming_window),
     one("HannWindow", |s| window(s, [0.5, 0.5, 0.0])),
     one("MelWeightMatrix", mel_weights),
     one("STFT", short_time_transform).note(AS_MATRIX),
@@ -32,6 +32,11 @@ fn window(s: &Site<'_>, [constant, first, second]: [f64; 3]) -> Built {
         (constant - first * libm::cos(angle) + second * libm::cos(2.0 * angle)) as f32
     };
     as_output_type(s, s.table(&[len], weight)?)
+}
+
+fn hamming_window(s: &Site<'_>) -> Built {
+    let [alpha, beta] = if s.opset() < 29 { [25.0 / 46.0, 21.0 / 46.0] } else { [0.54, 0.46] };
+    window(s, [s.float("alpha", alpha).into(), s.float("beta", beta).into(), 0.0])
 }
 
 /// Triangles whose corners are evenly spaced in mels, and rounded down to bins.
