@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use pellet_compiler::{Ram, Target};
 use pellet_host::boards::{
-    Board, BoardInfo, BuildOptions, Client, Emulator, Firmware, Image, Patience, Progress, Serial,
+    Board, BoardInfo, BuildOptions, Client, Emulator, Error, Firmware, Image, Patience, Progress,
+    Serial,
 };
 
 use super::CompileFlags;
@@ -63,22 +64,32 @@ impl ConnectionFlags {
     }
 
     /// The firmware that was named, or the prebuilt one, or else a fresh build.
-    pub fn firmware(&self, board: &Board) -> Result<Firmware> {
+    pub fn firmware(&self, board: &Board, image: Option<&Image>) -> Result<Firmware> {
         if self.emulate {
             Emulator::check(board)?;
         }
         let firmware = match self.firmware.clone().or_else(|| Firmware::prebuilt(board)) {
             Some(path) => Firmware::read(board, &path)?,
-            None => {
-                report::note(format_args!("building firmware for {}", board.name));
-                Firmware::build(board, &BuildOptions::default())?
-            }
+            None => build(board, image)?,
         };
         if self.emulate && firmware.speaks_mlperf() {
             bail!(WrongUsage("this firmware speaks only to MLPerf Tiny's runner".into()));
         }
         Ok(firmware)
     }
+}
+
+/// Builds firmware with every kernel, or if the board cannot hold that, with those of `image`.
+fn build(board: &Board, image: Option<&Image>) -> Result<Firmware> {
+    report::note(format_args!("building firmware for {}", board.name));
+    let mut options = BuildOptions::default();
+    match Firmware::build(board, &options) {
+        Err(Error::CodeTooLarge { .. }) if image.is_some() => {}
+        outcome => return Ok(outcome?),
+    }
+    report::note("the board cannot hold every kernel, so it gets only those of this blob");
+    options.kernels = image.map(Image::kernels);
+    Ok(Firmware::build(board, &options)?)
 }
 
 impl CompileFlags {

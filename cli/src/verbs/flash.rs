@@ -117,14 +117,14 @@ fn write(args: &Args, file: &Path, board: &Board) -> Result<()> {
     destination.key = args.public_key.as_deref().map(PublicKey::read).transpose()?;
     let image = args.compile.image(file, None)?;
     board.check(&image)?;
-    print(flash(&args.connection.firmware(board)?, &image, &destination)?)
+    print(flash(&args.connection.firmware(board, Some(&image))?, &image, &destination)?)
 }
 
 /// An emulated board keeps nothing, so this only shows that the joined image starts and runs.
 fn rehearse(args: &Args, file: &Path, board: &Board) -> Result<()> {
     let image = args.compile.image(file, None)?;
     board.check(&image)?;
-    let firmware = args.connection.firmware(board)?;
+    let firmware = args.connection.firmware(board, Some(&image))?;
     firmware.check(&image)?;
     let emulator = Emulator::start(&firmware, Slots::Installed(&image))?;
     let mut client = args.connection.connect_emulated(emulator)?;

@@ -52,7 +52,7 @@ fn connect(args: &Args) -> Result<(Client, LogDecoder)> {
         let decoder = LogDecoder::find(client.info(), flags.firmware.as_deref())?;
         return Ok((client, decoder));
     };
-    let firmware = flags.firmware(board)?;
+    let firmware = flags.firmware(board, None)?;
     let client = flags.connect_emulated(Emulator::start(&firmware, Slots::Empty)?)?;
     let decoder = LogDecoder::new(client.info(), firmware.elf());
     Ok((client, decoder.with_context(|| format!("{} has no defmt log", board.name))?))

@@ -88,7 +88,7 @@ fn test(args: &Args) -> Result<Outcome> {
         Some(board) if args.connection.emulate => {
             let test = plan(args, None)?;
             board.check(&test.image)?;
-            let firmware = args.connection.firmware(board)?;
+            let firmware = args.connection.firmware(board, Some(&test.image))?;
             firmware.check(&test.image)?;
             if args.logs {
                 firmware.remember();

@@ -41,6 +41,11 @@ pub enum Error {
     Failed(String),
     #[error("the board gave an answer that this version does not know; update pellet")]
     Protocol,
+    #[error(
+        "the firmware is {code} bytes, and the board has {room} for code; link only the kernels \
+         that you need, by giving your blobs to `pellet firmware`"
+    )]
+    CodeTooLarge { code: u32, room: u32 },
     /// Found before anything was sent or written.
     #[error("{0}")]
     Unfit(String),

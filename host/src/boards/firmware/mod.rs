@@ -217,11 +217,7 @@ impl Layout {
     fn check_fit(&self, memory: &Memory) -> Result<()> {
         let Usage { code, statics } = self.usage;
         if code > memory.code.size {
-            return Err(Error::Unfit(format!(
-                "the firmware is {code} bytes, and the board has {} for code; link only the \
-                 kernels that you need, by giving your blobs to `pellet firmware`",
-                memory.code.size
-            )));
+            return Err(Error::CodeTooLarge { code, room: memory.code.size });
         }
         if statics > memory.statics {
             return Err(Error::Unfit(format!(
