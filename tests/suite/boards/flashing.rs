@@ -200,7 +200,7 @@ fn what_does_not_fit_or_cannot_be_built_is_refused_and_nothing_is_written() {
     );
     flash(&little_flash).says(&[&code, "8192"]);
     flash(Path::new("nrf52840-dk")).says(&["is not firmware for nrf52840-dk"]);
-    build(&changed_board(folder.path(), r#"stack = "8K""#, r#"stack = "1K""#))
+    build(&changed_board(folder.path(), r#"stack = "12K""#, r#"stack = "1K""#))
         .fails()
         .says(&["stack", "1024"]);
     let other_target =

@@ -18,7 +18,7 @@ use pellet_update::{HEADER_BYTES, factory_header};
 use super::{Abilities, Board, Error, Flashing, Image, Memory, PublicKey, Result};
 
 /// The least stack for the agent, and for one that checks signatures.
-const STACK_BYTES: [u32; 2] = [4096, 8192];
+const STACK_BYTES: [u32; 2] = [4 << 10, 12 << 10];
 
 /// An ELF file that is known to fit its board: the agent's firmware, or for Linux its program.
 #[derive(Clone, Debug)]
