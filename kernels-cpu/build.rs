@@ -39,5 +39,10 @@ fn microcontroller() -> [(&'static str, bool); 4] {
     let dsp = (is(&["thumbv7em"]) || is(&["thumbv8m.main"]) && asks_dsp) && !asks(&["-dsp"]);
     let helium = dsp && is(&["thumbv8m.main"]) && asks_helium && !asks(&["-mve"]);
     let mcu = is(&["thumbv6m", "thumbv7m", "thumbv7em", "thumbv8m", "riscv32"]);
+
+    // With link-time optimisation, the assembler knows only what the target's name implies.
+    let needs_cpu = dsp && is(&["thumbv8m.main"]);
+    let cpu = if helium { ".cpu cortex-m55" } else { ".cpu cortex-m33" };
+    println!("cargo::rustc-env=PELLET_ASSEMBLER_CPU={}", if needs_cpu { cpu } else { "" });
     [("mcu", mcu), ("dsp", dsp), ("helium", helium), ("thumb1", is(&["thumbv6m", "thumbv8m.base"]))]
 }

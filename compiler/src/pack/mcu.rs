@@ -158,3 +158,31 @@ fn block<L: Layout>(lanes: &[Lane<'_>], depth: usize) -> Vec<u32> {
     }
     words
 }
+
+#[cfg(test)]
+mod tests {
+    use pellet_kernels_cpu::window::{Axis, Window};
+
+    use super::*;
+
+    /// The Cortex-M4's kernel for a pointwise layer of two channels, each with one weight throughout.
+    fn kernel_for(in_channels: u32, weights: [i8; 2], shift: i32) -> KernelId {
+        let window = Window { pictures: 1, y: Axis::identity(1), x: Axis::identity(3) };
+        let params =
+            ConvParams { window, groups: 1, in_channels, out_channels: 2, ..Default::default() };
+        let values = weights.map(|weight| vec![weight; in_channels as usize]).concat();
+        let channels = vec![Channel { bias: 0, scale: Scale { multiplier: 1 << 30, shift } }; 2];
+        let layer = Layer { params, weights: Weights::Int8 { values, channels } };
+        pack(&layer, Target::CortexM4).unwrap().kernel
+    }
+
+    #[test]
+    fn channels_share_halfwords_only_if_no_input_can_overflow_them() {
+        assert_eq!(kernel_for(516, [-127, -127], -9), id::CONV_I8_2X4);
+        assert_eq!(kernel_for(520, [-127, -127], -9), id::CONV_I8_4X4);
+        assert_eq!(kernel_for(508, [0, -128], -9), id::CONV_I8_2X4);
+        assert_eq!(kernel_for(512, [0, -128], -9), id::CONV_I8_4X4);
+        assert_eq!(kernel_for(4, [-1, -128], -9), id::CONV_I8_4X4);
+        assert_eq!(kernel_for(4, [1, 1], 1), id::CONV_I8_4X4);
+    }
+}

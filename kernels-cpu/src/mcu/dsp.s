@@ -1,7 +1,5 @@
 @ Macros for the DSP instructions.
 
-.cpu cortex-m4
-
 .ifndef pellet_dsp_macros
 .set pellet_dsp_macros, 1
 

@@ -1,7 +1,5 @@
 @ Macros for Helium.
 
-.cpu cortex-m55
-
 .ifndef pellet_helium_macros
 .set pellet_helium_macros, 1
 

@@ -52,6 +52,7 @@ pub(crate) use tuned;
 macro_rules! assemble {
     ($functions:literal $(, $macros:literal)?) => {
         core::arch::global_asm!(
+            env!("PELLET_ASSEMBLER_CPU"),
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/thumb.s")),
             $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcu/", $macros)),)?
             include_str!($functions),

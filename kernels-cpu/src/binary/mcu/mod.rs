@@ -1,7 +1,7 @@
 //! int8 addition for microcontrollers.
 //!
 //! The operand with the larger scale is always scaled by exactly a half, which is a shift. Anything
-//! else, and subtraction and repeated elements, is left to the portable kernel.
+//! else, and subtraction and repeated elements, is computed in the plain way.
 
 #[cfg(all(dsp, not(helium)))]
 mod dsp;
@@ -10,13 +10,15 @@ mod helium;
 #[cfg(not(dsp))]
 mod scalar;
 
-use pellet_runtime::kernel::{Call, Fault};
+use core::cell::Cell;
+
+use pellet_runtime::kernel::{Call, Fault, ReadCell};
 
 use super::broadcast::each_run;
-use super::{ADD_SHIFT, AddParams, Addend, check_add, portable};
+use super::{ADD_SHIFT, AddParams, Addend, check_add};
 use crate::fixed_point::Scale;
 use crate::mcu::layout::{Folded, Folding};
-use crate::mcu::{Best, activate, tuned};
+use crate::mcu::{Best, activate, opaque, tuned};
 use crate::nest::Level;
 use crate::support::params_and_list;
 
@@ -68,18 +70,30 @@ fn run(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
     let ([first, second], swaps) = (params.addends, params.addends[0].scale != HALF);
     let (halved, other) = if swaps { (second, first) } else { (first, second) };
     let repeats = !matches!(levels, [.., Level { steps: [1, 1, _], .. }]);
-    let Some(job) = job(halved, other, params).filter(|_| !repeats) else {
-        return portable::add(call);
-    };
+    let job = job(halved, other, params).filter(|_| !repeats);
     each_run::<i8, i8>(call, levels, |a, b, cells| {
+        let Some(job) = &job else {
+            add_any(params, [a, b], cells);
+            return Ok(());
+        };
         let [halved, other] = if swaps { [b, a] } else { [a, b] }.map(|run| run.as_ptr().cast());
         // SAFETY: nothing repeats, so the runs have one length, which the check proved is not 0.
-        unsafe { Best::add(halved, other, cells.as_ptr().cast_mut().cast(), cells.len(), &job) };
+        unsafe { Best::add(halved, other, cells.as_ptr().cast_mut().cast(), cells.len(), job) };
         if !Best::CLAMPS {
             activate(cells, &params.limits);
         }
         Ok(())
     })
+}
+
+/// Each run is as long as `cells`, or is one element to repeat.
+#[inline(never)]
+fn add_any(params: &AddParams, runs: [&[ReadCell<i8>]; 2], cells: &[Cell<i8>]) {
+    for (index, cell) in cells.iter().enumerate() {
+        let [a, b] =
+            runs.map(|run| run.get(opaque(index)).or(run.first()).map_or(0, ReadCell::get));
+        cell.set(params.add(a, b));
+    }
 }
 
 tuned!(ADD_I8, SPLITS | IN_PLACE, check_add, run);

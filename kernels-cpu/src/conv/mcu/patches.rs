@@ -3,7 +3,7 @@
 use pellet_runtime::kernel::{ReadCell, Rows};
 
 use crate::conv::ConvParams;
-use crate::mcu::{first_tap, whole_below};
+use crate::mcu::{first_tap, opaque, whole_below};
 
 /// `len` values from each of `count` input rows, which go to a patch `step` values apart. No count
 /// or length is 0. Assembly reads the fields in this order.
@@ -59,7 +59,7 @@ impl<'a> Windows<'a> {
         let (window, (top, y)) = (&params.window, params.window.locate(row));
         let (mut first, mut count) = (0, 0);
         for tap in 0..window.y.taps as usize {
-            if let Some(source) = window.y.source(y, tap) {
+            if let Some(source) = window.y.source(y, opaque(tap)) {
                 // SAFETY: `count` is below the filter's height.
                 unsafe { table.add(count).write(input.row(top + source).as_ptr().cast()) };
                 (first, count) = (tap - count, count + 1);

@@ -6,7 +6,7 @@ use pellet_runtime::kernel::{Call, Fault};
 
 use crate::conv::ConvParams;
 use crate::mcu::layout::Layout;
-use crate::mcu::{activate, first_block, first_tap, row_start, whole_below};
+use crate::mcu::{activate, first_block, first_tap, opaque, row_start, whole_below};
 use crate::window::Axis;
 
 /// Whole blocks of channels to compute, for pixels that share a table of taps. No count is 0.
@@ -58,7 +58,7 @@ pub unsafe fn run<M: Multiplier>(call: &Call<'_>, scratch: &mut [u8]) -> Result<
     for row in call.range() {
         let ((top, y), mut whole_below) = (window.locate(row), whole_below(&window.x));
         for (tap, line) in lines.iter_mut().enumerate() {
-            let source = window.y.source(y, tap);
+            let source = window.y.source(y, opaque(tap));
             *line = source.map_or(null(), |source| input.row(top + source).as_ptr().cast());
             whole_below = if source.is_some() { whole_below } else { 0 };
         }
@@ -106,19 +106,19 @@ fn job(params: &ConvParams, taps: *mut *const i8) -> Job {
 /// # Safety
 ///
 /// The table has a place for each tap of each line.
-#[inline(always)]
+#[inline(never)]
 unsafe fn list_taps(job: &Job, lines: &[*const i8], axis: &Axis, first: usize, padding: *const i8) {
-    let (width, mut source) = (axis.taps as usize, first);
-    for column in 0..width {
-        let mut place = job.taps.cast_mut().wrapping_add(column);
-        let offset = source.wrapping_mul(job.result_step);
-        for line in lines {
-            let is_inside = source < axis.input as usize && !line.is_null();
+    let (&Axis { input, taps, dilation, .. }, channels) = (axis, job.result_step);
+    let (mut place, end) = (job.taps.cast_mut(), first.wrapping_add((taps * dilation) as usize));
+    for &line in lines {
+        let (width, mut source) = (if line.is_null() { 0 } else { input as usize }, first);
+        while source != end {
+            let pixel = line.wrapping_add(source.wrapping_mul(channels));
             // SAFETY: the caller's promise.
-            unsafe { place.write(if is_inside { line.wrapping_add(offset) } else { padding }) };
-            place = place.wrapping_add(width);
+            unsafe { place.write(if source < width { pixel } else { padding }) };
+            (place, source) =
+                (place.wrapping_add(1), opaque(source).wrapping_add(dilation as usize));
         }
-        source = source.wrapping_add(axis.dilation as usize);
     }
 }
 
