@@ -99,6 +99,7 @@ pub const PORTABLE: &[&Kernel] = &[
 /// picks its kernels from this while it is compiled.
 pub const BUILT_IN: &[&Kernel] = cfg_select! {
     mcu => crate::mcu::table::KERNELS,
+    all(has_simd, target_arch = "aarch64") => crate::simd::tables::NEON,
     _ => PORTABLE,
 };
 

@@ -7,17 +7,23 @@ use pellet_runtime::kernel::{Call, Fault, ReadCell};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::broadcast::each_run;
-use super::{ADD_SHIFT, AddParams, Addend, BinaryOp, BinaryParams, portable};
+use super::{ADD_SHIFT, AddParams, BinaryOp, BinaryParams, portable};
+use crate::arithmetic::Int8;
 use crate::fixed_point::Scale;
 use crate::nest::Level;
-use crate::simd::{Floats, Ints, Isa};
+use crate::simd::{Floats, Ints, Isa, MOST_LANES, Requantize, Sums};
 use crate::support::params_and_list;
 
-/// The most lanes of any instruction set.
-const MOST_LANES: usize = 16;
-
 /// An operation on whole vectors in memory.
-trait Operation<T> {
+trait Operation<T>: Sized {
+    /// Whether it takes the stage's second input first.
+    fn swaps(&self) -> bool {
+        false
+    }
+
+    /// A copy, if it is of the usual kind. A loop that is given this is compiled for that alone.
+    fn usual(&self) -> Option<Self>;
+
     /// Stores the first `count` results.
     unsafe fn apply(&self, a: *const T, b: *const T, to: *mut T, count: usize);
 }
@@ -32,7 +38,13 @@ unsafe fn each_vector<I: Isa, T: FromBytes + IntoBytes + Copy>(
     each_run::<T, T>(call, levels, |a, b, cells| {
         I::enter(
             #[inline(always)]
-            || one_run::<I, T>([a, b], cells, operation),
+            || {
+                let inputs = if operation.swaps() { [b, a] } else { [a, b] };
+                match operation.usual() {
+                    Some(usual) => one_run::<I, T>(inputs, cells, &usual),
+                    None => one_run::<I, T>(inputs, cells, operation),
+                }
+            },
         );
         Ok(())
     })
@@ -46,16 +58,15 @@ unsafe fn one_run<I: Isa, T: FromBytes + Copy>(
     operation: &impl Operation<T>,
 ) {
     let mut spare = inputs.map(|input| [(*input.as_ptr()).get(); MOST_LANES]);
-    let masks = inputs.map(|input| if input.len() == 1 { 0 } else { usize::MAX });
-    let [a, b] = [0, 1].map(|side| match masks[side] {
+    let steps = inputs.map(|input| if input.len() == 1 { 0 } else { I::LANES });
+    let [mut a, mut b] = [0, 1].map(|side| match steps[side] {
         0 => spare[side].as_ptr(),
         _ => inputs[side].as_ptr().cast(),
     });
     let (to, whole) = (cells.as_ptr().cast::<T>().cast_mut(), cells.len() / I::LANES * I::LANES);
-    let mut at = 0;
-    while at < whole {
-        operation.apply(a.add(at & masks[0]), b.add(at & masks[1]), to.add(at), I::LANES);
-        at += I::LANES;
+    for vector in 0..cells.len() / I::LANES {
+        operation.apply(a, b, to.add(vector * I::LANES), I::LANES);
+        (a, b) = (a.add(steps[0]), b.add(steps[1]));
     }
     if whole < cells.len() {
         for (spare, input) in spare.iter_mut().zip(inputs) {
@@ -66,46 +77,64 @@ unsafe fn one_run<I: Isa, T: FromBytes + Copy>(
     }
 }
 
+/// The operand with the larger scale is always halved, which is a shift. Here it is the first.
 struct Add<I: Ints> {
-    /// Each operand's zero point and, unless it is exactly a half, its scale.
-    addends: [(I::Int, Option<I::Scaler>); 2],
+    zero_points: [I::Int; 2],
+    /// The second operand's scale, unless that too is a half.
+    scale: Option<I::Quick>,
+    /// Whether the stage has its operands the other way round.
+    swaps: bool,
     subtracts: bool,
-    scaler: I::Scaler,
-    /// The output's zero point, and its bounds.
-    limits: [I::Int; 3],
+    finish: Requantize<I>,
 }
 
 impl<I: Ints> Add<I> {
     #[inline(always)]
-    unsafe fn scaler(scale: Scale) -> I::Scaler {
-        I::scaler(I::splat(scale.multiplier), I::splat(scale.shift))
-    }
-
-    #[inline(always)]
-    unsafe fn addend(Addend { zero_point, scale }: Addend) -> (I::Int, Option<I::Scaler>) {
-        // The operand with the larger scale always has this one.
-        let is_half = scale == Scale { multiplier: 1 << 30, shift: 0 };
-        (I::splat(zero_point), if is_half { None } else { Some(Self::scaler(scale)) })
-    }
-
-    #[inline(always)]
-    unsafe fn scaled(&self, side: usize, from: *const i8) -> I::Int {
-        let (zero_point, scaler) = &self.addends[side];
-        let values = I::sub(I::load_i8(from), *zero_point);
-        match scaler {
-            Some(scaler) => I::scale(I::shift_left(values, I::splat(ADD_SHIFT as i32)), scaler),
-            None => I::shift_left(values, I::splat(ADD_SHIFT as i32 - 1)),
-        }
+    unsafe fn new(params: &AddParams) -> Option<Self> {
+        const HALF: Scale = Scale { multiplier: 1 << 30, shift: 0 };
+        let (AddParams { addends: [a, b], subtracts, scale, limits }, splat) = (*params, I::splat);
+        let (halved, other) = if a.scale == HALF { (a, b) } else { (b, a) };
+        (halved.scale == HALF).then_some(())?;
+        Some(Self {
+            zero_points: [splat(halved.zero_point), splat(other.zero_point)],
+            scale: match other.scale {
+                HALF => None,
+                Scale { multiplier, shift } => Some(I::quick(splat(multiplier), splat(shift), 0)?),
+            },
+            swaps: a.scale != HALF,
+            subtracts: subtracts != 0,
+            finish: Requantize::new(splat(scale.multiplier), splat(scale.shift), &limits),
+        })
     }
 }
 
 impl<I: Ints> Operation<i8> for Add<I> {
     #[inline(always)]
+    fn swaps(&self) -> bool {
+        self.swaps
+    }
+
+    #[inline(always)]
     unsafe fn apply(&self, a: *const i8, b: *const i8, to: *mut i8, count: usize) {
-        let (a, b, [zero_point, min, max]) = (self.scaled(0, a), self.scaled(1, b), self.limits);
-        let sums = if self.subtracts { I::sub(a, b) } else { I::add(a, b) };
-        let values = I::add(I::scale(sums, &self.scaler), zero_point);
-        I::store_i8(I::min(I::max(values, min), max), to, count);
+        let (whole, half) = (I::splat(ADD_SHIFT as i32), I::splat(ADD_SHIFT as i32 - 1));
+        let a = I::shift_left(I::sub(I::load_i8(a), self.zero_points[0]), half);
+        let b = I::sub(I::load_i8(b), self.zero_points[1]);
+        let b = match &self.scale {
+            Some(scale) => I::scale_quickly(I::shift_left(b, whole), scale),
+            None => I::shift_left(b, half),
+        };
+        let sums = match (self.subtracts, self.swaps) {
+            (false, _) => I::add(a, b),
+            (true, false) => I::sub(a, b),
+            (true, true) => I::sub(b, a),
+        };
+        <I as Sums<Int8>>::finish([sums], &self.finish, [to], count);
+    }
+
+    #[inline(always)]
+    fn usual(&self) -> Option<Self> {
+        let scale = Some(self.scale.filter(|_| !self.subtracts)?);
+        Some(Self { scale, subtracts: false, ..*self })
     }
 }
 
@@ -114,21 +143,13 @@ impl<I: Ints> Operation<i8> for Add<I> {
 /// The stage has passed [`check_add`](super::check_add), and the CPU has `I`.
 pub unsafe fn add<I: Ints>(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
     let (params, levels) = params_and_list::<AddParams, _>(call)?;
-    let AddParams { addends: [a, b], subtracts, scale, limits } = *params;
-    let operation = I::enter(
+    match I::enter(
         #[inline(always)]
-        || Add::<I> {
-            addends: [Add::<I>::addend(a), Add::<I>::addend(b)],
-            subtracts: subtracts != 0,
-            scaler: Add::<I>::scaler(scale),
-            limits: [
-                I::splat(limits.output_zero_point),
-                I::splat(limits.min),
-                I::splat(limits.max),
-            ],
-        },
-    );
-    each_vector::<I, i8>(call, levels, &operation)
+        || Add::<I>::new(params),
+    ) {
+        Some(operation) => each_vector::<I, i8>(call, levels, &operation),
+        None => portable::add(call),
+    }
 }
 
 struct Real<I> {
@@ -138,6 +159,11 @@ struct Real<I> {
 }
 
 impl<I: Floats> Operation<f32> for Real<I> {
+    #[inline(always)]
+    fn usual(&self) -> Option<Self> {
+        (self.op == BinaryOp::Add).then_some(Self { op: BinaryOp::Add, ..*self })
+    }
+
     #[inline(always)]
     unsafe fn apply(&self, a: *const f32, b: *const f32, to: *mut f32, count: usize) {
         let (a, b) = (I::load(a), I::load(b));

@@ -2,7 +2,7 @@
 
 use core::arch::x86_64::*;
 
-use super::x86::{MOST_REST, ODD_LANES, Rectifier, Scaler};
+use super::x86::{MOST_REST, ODD_LANES, Quick, Scaler};
 use super::{Floats, Ints, Isa};
 use crate::arithmetic::Channel;
 
@@ -35,7 +35,7 @@ fn first_lanes(count: usize) -> __mmask16 {
 impl<const VNNI: bool> Ints for Avx512<VNNI> {
     type Int = __m512i;
     type Scaler = Scaler<__m512i>;
-    type Rectifier = Rectifier<__m512i>;
+    type Quick = Quick<__m512i>;
 
     #[inline(always)]
     unsafe fn splat(value: i32) -> __m512i {
@@ -117,23 +117,41 @@ impl<const VNNI: bool> Ints for Avx512<VNNI> {
     }
 
     #[inline(always)]
-    unsafe fn rectifier(multipliers: __m512i, shifts: __m512i) -> Option<Self::Rectifier> {
+    unsafe fn quick(multipliers: __m512i, shifts: __m512i, zero_point: i32) -> Option<Self::Quick> {
         let rest = _mm512_sub_epi32(_mm512_set1_epi32(-1), shifts);
         if _mm512_cmpgt_epu32_mask(rest, _mm512_set1_epi32(MOST_REST)) != 0 {
             return None;
         }
-        let factors = _mm512_sllv_epi32(_mm512_set1_epi32(-2 * 255), rest);
+        let factors = _mm512_sllv_epi32(_mm512_set1_epi32(2 + 4 * zero_point), rest);
         let factors = _mm512_add_epi32(factors, _mm512_set1_epi32(1));
         let addends = products(factors, [_mm512_set1_epi32(1 << 30); 2], [_mm512_set1_epi32(0); 2]);
-        Some(Rectifier { multipliers: [multipliers, odd_lanes(multipliers)], addends, rest })
+        Some(Quick { multipliers: [multipliers, odd_lanes(multipliers)], addends, rest })
     }
 
     #[inline(always)]
-    unsafe fn store_rectified(values: __m512i, by: &Self::Rectifier, to: *mut i8, count: usize) {
-        let [even, odd] = products(values, by.multipliers, by.addends);
-        let high = _mm512_mask_shuffle_epi32::<ODD_LANES>(odd, 0x5555, even);
+    unsafe fn scale_quickly(values: __m512i, by: &Self::Quick) -> __m512i {
+        let ([even, odd], sign) =
+            (products(values, by.multipliers, by.addends), _mm512_set1_epi64(1 << 31));
+        let even = _mm512_sub_epi64(even, _mm512_and_si512(values, sign));
+        let odd = _mm512_sub_epi64(odd, _mm512_and_si512(odd_lanes(values), sign));
+        _mm512_srav_epi32(high_halves([even, odd]), by.rest)
+    }
+
+    #[inline(always)]
+    unsafe fn store_scaled(values: __m512i, by: &Self::Quick, to: *mut i8, count: usize) {
+        Self::store_i8(Self::scale_quickly(values, by), to, count);
+    }
+
+    #[inline(always)]
+    unsafe fn store_rectified(values: __m512i, by: &Self::Quick, to: *mut i8, count: usize) {
+        let high = high_halves(products(values, by.multipliers, by.addends));
         Self::store_i8(_mm512_srav_epi32(high, by.rest), to, count);
     }
+}
+
+#[inline(always)]
+unsafe fn high_halves([even, odd]: [__m512i; 2]) -> __m512i {
+    _mm512_mask_shuffle_epi32::<ODD_LANES>(odd, 0x5555, even)
 }
 
 #[inline(always)]

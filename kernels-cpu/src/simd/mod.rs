@@ -17,11 +17,16 @@ pub mod tables;
 mod x86;
 
 #[cfg(target_arch = "aarch64")]
-pub use self::neon::{Neon, dot, dot_lane};
-pub use self::sums::Sums;
+pub use self::neon::Neon;
+#[cfg(target_arch = "aarch64")]
+pub use self::neon::dot;
+pub use self::sums::{Requantize, Sums};
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512};
 use crate::arithmetic::Channel;
+
+/// The most lanes of any instruction set.
+pub const MOST_LANES: usize = 16;
 
 /// An instruction set.
 ///
@@ -41,8 +46,8 @@ pub trait Ints: Isa {
     type Int: Copy;
     /// A [`Scale`](crate::fixed_point::Scale) for each lane.
     type Scaler: Copy;
-    /// The same, for results whose zero point is the lowest int8.
-    type Rectifier: Copy;
+    /// The same with a zero point, for the usual scales: those below a half.
+    type Quick: Copy;
 
     unsafe fn splat(value: i32) -> Self::Int;
     unsafe fn add(a: Self::Int, b: Self::Int) -> Self::Int;
@@ -59,11 +64,19 @@ pub trait Ints: Isa {
 
     unsafe fn scaler(multipliers: Self::Int, shifts: Self::Int) -> Self::Scaler;
     unsafe fn scale(values: Self::Int, scaler: &Self::Scaler) -> Self::Int;
-    /// `None` unless the shortcut is exact for these shifts.
-    unsafe fn rectifier(multipliers: Self::Int, shifts: Self::Int) -> Option<Self::Rectifier>;
-    /// Scales, subtracts 128 and stores saturated. Every negative value ends as -128, so this need
-    /// not round their halves away from zero.
-    unsafe fn store_rectified(values: Self::Int, by: &Self::Rectifier, to: *mut i8, count: usize);
+    /// `None` unless the functions that take it are exact for these shifts. `zero_point` is an int8.
+    unsafe fn quick(
+        multipliers: Self::Int,
+        shifts: Self::Int,
+        zero_point: i32,
+    ) -> Option<Self::Quick>;
+    /// As [`scale`](Self::scale), for a zero point of 0.
+    unsafe fn scale_quickly(values: Self::Int, by: &Self::Quick) -> Self::Int;
+    /// Scales, adds the zero point and stores saturated.
+    unsafe fn store_scaled(values: Self::Int, by: &Self::Quick, to: *mut i8, count: usize);
+    /// The same, for a zero point of -128. Every negative value ends as that, so this need not round
+    /// their halves away from zero.
+    unsafe fn store_rectified(values: Self::Int, by: &Self::Quick, to: *mut i8, count: usize);
 }
 
 /// Vectors of `f32`.

@@ -54,6 +54,13 @@ pub struct Scaler {
     right: Int,
 }
 
+#[derive(Clone, Copy)]
+pub struct Quick {
+    multipliers: Int,
+    shifts: Int,
+    zero_point: int16x8_t,
+}
+
 #[inline(always)]
 unsafe fn narrow(values: Int) -> int16x8_t {
     vqmovn_high_s32(vqmovn_s32(values[0]), values[1])
@@ -62,8 +69,7 @@ unsafe fn narrow(values: Int) -> int16x8_t {
 impl<const DOT: bool> Ints for Neon<2, DOT> {
     type Int = Int;
     type Scaler = Scaler;
-    /// The multipliers and the shifts.
-    type Rectifier = [Int; 2];
+    type Quick = Quick;
 
     #[inline(always)]
     unsafe fn splat(value: i32) -> Int {
@@ -128,14 +134,30 @@ impl<const DOT: bool> Ints for Neon<2, DOT> {
     }
 
     #[inline(always)]
-    unsafe fn rectifier(multipliers: Int, shifts: Int) -> Option<[Int; 2]> {
-        (vmaxvq_s32(vmaxq_s32(shifts[0], shifts[1])) <= 0).then_some([multipliers, shifts])
+    unsafe fn quick(multipliers: Int, shifts: Int, zero_point: i32) -> Option<Quick> {
+        let quick = Quick { multipliers, shifts, zero_point: vdupq_n_s16(zero_point as i16) };
+        (vmaxvq_s32(vmaxq_s32(shifts[0], shifts[1])) < 0).then_some(quick)
     }
 
     #[inline(always)]
-    unsafe fn store_rectified(values: Int, by: &[Int; 2], to: *mut i8, count: usize) {
-        let scaled = from_fn(|i| vrshlq_s32(vqrdmulhq_s32(values[i], by[0][i]), by[1][i]));
-        store_first::<_, _, 8>(veor_u8(vqmovun_s16(narrow(scaled)), vdup_n_u8(128)), to, count);
+    unsafe fn scale_quickly(values: Int, by: &Quick) -> Int {
+        from_fn(|i| {
+            let high = vqrdmulhq_s32(values[i], by.multipliers[i]);
+            vrshlq_s32(vsraq_n_s32::<31>(high, high), by.shifts[i])
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn store_scaled(values: Int, by: &Quick, to: *mut i8, count: usize) {
+        let words = vqaddq_s16(narrow(Self::scale_quickly(values, by)), by.zero_point);
+        store_first::<_, _, 8>(vqmovn_s16(words), to, count);
+    }
+
+    #[inline(always)]
+    unsafe fn store_rectified(values: Int, by: &Quick, to: *mut i8, count: usize) {
+        let scaled =
+            from_fn(|i| vrshlq_s32(vqrdmulhq_s32(values[i], by.multipliers[i]), by.shifts[i]));
+        store_first::<_, _, 8>(vqmovn_s16(vqaddq_s16(narrow(scaled), by.zero_point)), to, count);
     }
 }
 
@@ -205,22 +227,6 @@ pub unsafe fn dot(mut sums: int32x4_t, a: int8x16_t, b: int8x16_t) -> int32x4_t 
     core::arch::asm!(
         "sdot {sums:v}.4s, {a:v}.16b, {b:v}.16b",
         sums = inout(vreg) sums, a = in(vreg) a, b = in(vreg) b,
-        options(pure, nomem, nostack, preserves_flags),
-    );
-    sums
-}
-
-/// As [`dot`], with one lane of `b` for all of `a`.
-#[inline]
-#[target_feature(enable = "dotprod")]
-pub unsafe fn dot_lane<const LANE: i32>(
-    mut sums: int32x4_t,
-    a: int8x16_t,
-    b: int8x16_t,
-) -> int32x4_t {
-    core::arch::asm!(
-        "sdot {sums:v}.4s, {a:v}.16b, {b:v}.4b[{lane}]",
-        sums = inout(vreg) sums, a = in(vreg) a, b = in(vreg) b, lane = const LANE,
         options(pure, nomem, nostack, preserves_flags),
     );
     sums

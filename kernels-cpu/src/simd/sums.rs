@@ -11,6 +11,12 @@ pub trait Sums<M: Arithmetic>: Isa {
     /// The channels' biases, and what else turns their sums into results.
     unsafe fn open(channels: *const M::Channel, limits: &Limits) -> (Self::Sum, Self::Finish);
 
+    /// `finish`, if it is of the usual kind. A loop that is given this is compiled for that alone.
+    #[inline(always)]
+    fn usual(finish: &Self::Finish) -> Option<Self::Finish> {
+        Some(*finish)
+    }
+
     /// Finishes `N` pixels, and stores the first `count` channels of each.
     unsafe fn finish<const N: usize>(
         sums: [Self::Sum; N],
@@ -20,37 +26,63 @@ pub trait Sums<M: Arithmetic>: Isa {
     );
 }
 
-#[derive(Clone, Copy)]
-pub enum Requantize<Int, Scaler, Rectifier> {
+/// How a vector of int8 sums is finished, the quickest way first.
+pub enum Requantize<I: Ints> {
     /// What a converter makes of a layer with a ReLU.
-    Rectified(Rectifier),
+    Rectified(I::Quick),
+    /// And of one with no activation.
+    Scaled(I::Quick),
     General {
-        scaler: Scaler,
-        zero_point: Int,
-        min: Int,
-        max: Int,
+        scaler: I::Scaler,
+        zero_point: I::Int,
+        min: I::Int,
+        max: I::Int,
     },
+}
+
+impl<I: Ints> Clone for Requantize<I> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<I: Ints> Copy for Requantize<I> {}
+
+impl<I: Ints> Requantize<I> {
+    #[inline(always)]
+    pub unsafe fn new(multipliers: I::Int, shifts: I::Int, limits: &Limits) -> Self {
+        let Limits { output_zero_point: zero_point, min, max, .. } = *limits;
+        if matches!((min, zero_point, max), (-128, -128..=127, 127))
+            && let Some(quick) = I::quick(multipliers, shifts, zero_point)
+        {
+            return if zero_point == min { Self::Rectified(quick) } else { Self::Scaled(quick) };
+        }
+        let scaler = I::scaler(multipliers, shifts);
+        Self::General {
+            scaler,
+            zero_point: I::splat(zero_point),
+            min: I::splat(min),
+            max: I::splat(max),
+        }
+    }
 }
 
 impl<I: Ints> Sums<Int8> for I {
     type Sum = I::Int;
-    type Finish = Requantize<I::Int, I::Scaler, I::Rectifier>;
+    type Finish = Requantize<I>;
 
     #[inline(always)]
     unsafe fn open(channels: *const Channel, limits: &Limits) -> (I::Int, Self::Finish) {
         let [biases, multipliers, shifts] = I::load_channels(channels);
-        if (limits.output_zero_point, limits.min, limits.max) == (-128, -128, 127)
-            && let Some(rectifier) = I::rectifier(multipliers, shifts)
-        {
-            return (biases, Requantize::Rectified(rectifier));
+        (biases, Requantize::new(multipliers, shifts, limits))
+    }
+
+    #[inline(always)]
+    fn usual(finish: &Self::Finish) -> Option<Self::Finish> {
+        match *finish {
+            Requantize::Rectified(quick) => Some(Requantize::Rectified(quick)),
+            _ => None,
         }
-        let general = Requantize::General {
-            scaler: I::scaler(multipliers, shifts),
-            zero_point: I::splat(limits.output_zero_point),
-            min: I::splat(limits.min),
-            max: I::splat(limits.max),
-        };
-        (biases, general)
     }
 
     #[inline(always)]
@@ -61,9 +93,14 @@ impl<I: Ints> Sums<Int8> for I {
         count: usize,
     ) {
         match finish {
-            Requantize::Rectified(rectifier) => {
+            Requantize::Rectified(quick) => {
                 for pixel in 0..N {
-                    I::store_rectified(sums[pixel], rectifier, to[pixel], count);
+                    I::store_rectified(sums[pixel], quick, to[pixel], count);
+                }
+            }
+            Requantize::Scaled(quick) => {
+                for pixel in 0..N {
+                    I::store_scaled(sums[pixel], quick, to[pixel], count);
                 }
             }
             Requantize::General { scaler, zero_point, min, max } => {

@@ -14,15 +14,16 @@ pub struct Scaler<V> {
 }
 
 /// For a value that is not negative, both roundings and the zero point are one 64-bit addend:
-/// `(1 - 255 * 2^right) * 2^30`. The high half of the sum then lacks `right - 1` of its shift.
+/// `(1 + (1 + 2 * zero_point) * 2^right) * 2^30`. A negative value takes 2^31 less. The high half of
+/// the sum then lacks `right - 1` of its shift.
 #[derive(Clone, Copy)]
-pub struct Rectifier<V> {
+pub struct Quick<V> {
     pub multipliers: [V; 2],
     pub addends: [V; 2],
     pub rest: V,
 }
 
-/// The largest [`Rectifier::rest`] whose addend's first factor fits 32 bits.
+/// The largest [`Quick::rest`] whose addend's first factor fits 32 bits.
 pub const MOST_REST: i32 = 22;
 
 /// A shuffle that copies each odd lane over the even one before it.

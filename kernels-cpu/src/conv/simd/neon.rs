@@ -1,90 +1,147 @@
-//! The innermost loops for AArch64.
-#![allow(clippy::needless_range_loop, reason = "one index serves the sums and their operands")]
+//! The innermost loops for AArch64. They are assembly, as the optimiser spills their sums and loads
+//! weights two registers at a time.
+//!
+//! A step's weights are in v0 to v3, the pixels' inputs in v4 to v7, and the sums in v16 to v31.
 
-use core::arch::aarch64::*;
-use core::array::from_fn;
+use core::arch::aarch64::int32x4_t;
+use core::mem::{MaybeUninit, transmute_copy};
 
-use super::tile::{Products, STEP_PITCH, offset};
-use crate::conv::blocked::{Layout, Pairs, Quads, STEP, Singles};
-use crate::simd::{Neon, Sums, dot_lane};
+use super::tile::{Products, STEP_PITCH, Walk};
+use crate::conv::blocked::{Pairs, Quads, STEP, Singles};
+use crate::simd::Neon;
 
-/// An instruction that multiplies a register of weights by one 32-bit lane of another.
-trait ByLane<L: Layout>: Sums<L::Math> {
-    unsafe fn add<const LANE: i32>(
-        sums: Self::Sum,
-        weights: [int8x16_t; 2],
-        input: int8x16_t,
-    ) -> Self::Sum;
+macro_rules! code {
+    ($($($piece:expr),+;)*) => { concat!($($($piece,)+ "\n",)*) };
 }
 
-impl ByLane<Singles> for Neon<2> {
-    #[inline(always)]
-    unsafe fn add<const LANE: i32>(
-        sums: Self::Sum,
-        weights: [int8x16_t; 2],
-        input: int8x16_t,
-    ) -> Self::Sum {
-        let input = vreinterpretq_f32_s8(input);
-        from_fn(|i| vfmaq_laneq_f32::<LANE>(sums[i], vreinterpretq_f32_s8(weights[i]), input))
-    }
-}
-
-impl ByLane<Quads> for Neon<2, true> {
-    #[inline(always)]
-    unsafe fn add<const LANE: i32>(
-        sums: Self::Sum,
-        weights: [int8x16_t; 2],
-        input: int8x16_t,
-    ) -> Self::Sum {
-        [dot_lane::<LANE>(sums[0], weights[0], input), dot_lane::<LANE>(sums[1], weights[1], input)]
-    }
-}
-
-/// Stands in for `sdot`, for the filters that [`Pairs`] cannot hold.
-impl ByLane<Quads> for Neon<2> {
-    #[inline(always)]
-    unsafe fn add<const LANE: i32>(
-        sums: Self::Sum,
-        weights: [int8x16_t; 2],
-        input: int8x16_t,
-    ) -> Self::Sum {
-        let input = vreinterpretq_s8_s32(vdupq_laneq_s32::<LANE>(vreinterpretq_s32_s8(input)));
-        from_fn(|i| {
-            let low = vpaddlq_s16(vmull_s8(vget_low_s8(weights[i]), vget_low_s8(input)));
-            vaddq_s32(sums[i], vpaddq_s32(low, vpaddlq_s16(vmull_high_s8(weights[i], input))))
-        })
-    }
-}
-
-/// A step of a tile's weights. Its vectors are the halves of one block.
-#[inline(always)]
-unsafe fn load_weights<const V: usize>(from: *const u8) -> [[int8x16_t; 2]; V] {
-    if V == 2 {
-        let int8x16x4_t(a, b, c, d) = vld1q_s8_x4(from.cast());
-        return from_fn(|vector| if vector == 0 { [a, b] } else { [c, d] });
-    }
-    let int8x16x2_t(a, b) = vld1q_s8_x2(from.cast());
-    [[a, b]; V]
-}
-
-#[inline(always)]
-unsafe fn step<L: Layout, I: ByLane<L>, const LANE: i32, const P: usize, const V: usize>(
-    sums: &mut [[I::Sum; P]; V],
-    inputs: &[int8x16_t; P],
-    weights: &mut *const u8,
-) {
-    let loaded = load_weights::<V>(*weights);
-    *weights = weights.wrapping_add(STEP_PITCH);
-    for vector in 0..V {
-        for pixel in 0..P {
-            sums[vector][pixel] =
-                I::add::<LANE>(sums[vector][pixel], loaded[vector], inputs[pixel]);
+/// Code for each of a tile's pixels, given its pointer, its input's register and its sums'.
+macro_rules! each_pixel {
+    ($code:ident, $argument:literal) => {
+        code! {
+            $code!($argument, "{a0}", 4, 16, 17, 18, 19);
+            ".if {P} > 1";
+            $code!($argument, "{a1}", 5, 20, 21, 22, 23);
+            $code!($argument, "{a2}", 6, 24, 25, 26, 27);
+            $code!($argument, "{a3}", 7, 28, 29, 30, 31);
+            ".endif";
         }
-    }
+    };
 }
 
+macro_rules! step {
+    ($products:ident, $lane:literal) => {
+        code! {
+            ".if {V} > 1";
+            "ld1 {{v0.16b-v3.16b}}, [{weights}], #{STEP_PITCH}";
+            ".else";
+            "ld1 {{v0.16b, v1.16b}}, [{weights}], {step_pitch}";
+            ".endif";
+            each_pixel!($products, $lane);
+        }
+    };
+}
+
+/// Loads four steps of a pixel's input.
+macro_rules! load_four {
+    ($_:literal, $from:literal, $input:literal, $($_sums:literal),*) => {
+        concat!("ldr q", $input, ", [", $from, "], #16")
+    };
+}
+
+macro_rules! load_one {
+    ($_:literal, $from:literal, $input:literal, $($_sums:literal),*) => {
+        concat!("ldr s", $input, ", [", $from, "], #4")
+    };
+}
+
+macro_rules! load_nothing {
+    ($($_:literal),*) => {
+        ""
+    };
+}
+
+macro_rules! next_line {
+    ($_:literal, $from:literal, $($_registers:literal),*) => {
+        concat!("add ", $from, ", ", $from, ", {skip}")
+    };
+}
+
+/// Declares a pixel's products for a step, from those of one register of weights and one lane.
 macro_rules! by_lane {
-    ($isa:ty, $layout:ty) => {
+    ($name:ident, $one:ident) => {
+        macro_rules! $name {
+            ($lane:literal, $_:literal, $input:literal, $a:literal, $b:literal, $c:literal, $d:literal) => {
+                code! {
+                    $one!($a, 0, $input, $lane);
+                    $one!($b, 1, $input, $lane);
+                    ".if {V} > 1";
+                    $one!($c, 2, $input, $lane);
+                    $one!($d, 3, $input, $lane);
+                    ".endif";
+                }
+            };
+        }
+    };
+}
+
+macro_rules! fmla {
+    ($sums:literal, $weights:literal, $input:literal, $lane:literal) => {
+        concat!("fmla v", $sums, ".4s, v", $weights, ".4s, v", $input, ".s[", $lane, "]")
+    };
+}
+
+macro_rules! sdot {
+    ($sums:literal, $weights:literal, $input:literal, $lane:literal) => {
+        concat!("sdot v", $sums, ".4s, v", $weights, ".16b, v", $input, ".4b[", $lane, "]")
+    };
+}
+
+/// For the filters that [`Pairs`] cannot hold.
+macro_rules! emulated_sdot {
+    ($sums:literal, $weights:literal, $input:literal, $lane:literal) => {
+        code! {
+            "dup v8.4s, v", $input, ".s[", $lane, "]";
+            "smull v9.8h, v", $weights, ".8b, v8.8b";
+            "smull2 v10.8h, v", $weights, ".16b, v8.16b";
+            "saddlp v9.4s, v9.8h";
+            "saddlp v10.4s, v10.8h";
+            "addp v9.4s, v9.4s, v10.4s";
+            "add v", $sums, ".4s, v", $sums, ".4s, v9.4s";
+        }
+    };
+}
+
+by_lane!(singles, fmla);
+by_lane!(quads, sdot);
+by_lane!(quads_without_dot, emulated_sdot);
+
+/// Sixteen products take three instructions, as two are summed in 16 bits before they are widened.
+macro_rules! pairs {
+    ($_lane:literal, $from:literal, $_:literal, $a:literal, $b:literal, $c:literal, $d:literal) => {
+        code! {
+            "ld2r {{v4.8h, v5.8h}}, [", $from, "], #4";
+            "smull v8.8h, v0.8b, v4.8b";
+            "smull2 v9.8h, v0.16b, v4.16b";
+            "smlal v8.8h, v1.8b, v5.8b";
+            "smlal2 v9.8h, v1.16b, v5.16b";
+            ".if {V} > 1";
+            "smull v10.8h, v2.8b, v4.8b";
+            "smull2 v11.8h, v2.16b, v4.16b";
+            "smlal v10.8h, v3.8b, v5.8b";
+            "smlal2 v11.8h, v3.16b, v5.16b";
+            ".endif";
+            "sadalp v", $a, ".4s, v8.8h";
+            "sadalp v", $b, ".4s, v9.8h";
+            ".if {V} > 1";
+            "sadalp v", $c, ".4s, v10.8h";
+            "sadalp v", $d, ".4s, v11.8h";
+            ".endif";
+        }
+    };
+}
+
+macro_rules! products {
+    ($isa:ty, $layout:ty, $products:ident, $load_four:ident, $load_one:ident $(, $spare:tt)*) => {
         impl Products<$layout> for $isa {
             const PIXELS: usize = 4;
             const VECTORS: usize = 2;
@@ -92,62 +149,95 @@ macro_rules! by_lane {
             #[inline(always)]
             unsafe fn accumulate<const P: usize, const V: usize>(
                 sums: &mut [[Self::Sum; P]; V],
-                mut inputs: [*const u8; P],
+                inputs: [*const u8; P],
                 weights: [*const u8; V],
-                steps: usize,
+                walk: Walk,
             ) {
-                let mut weights = weights[0];
-                for _ in 0..steps / 4 {
-                    let loaded = inputs.map(|input| vld1q_s8(input.cast()));
-                    inputs = offset(inputs, 4 * STEP);
-                    step::<$layout, Self, 0, P, V>(sums, &loaded, &mut weights);
-                    step::<$layout, Self, 1, P, V>(sums, &loaded, &mut weights);
-                    step::<$layout, Self, 2, P, V>(sums, &loaded, &mut weights);
-                    step::<$layout, Self, 3, P, V>(sums, &loaded, &mut weights);
-                }
-                for _ in 0..steps % 4 {
-                    let quads = inputs.map(|input| input.cast::<i32>().read_unaligned());
-                    let loaded = quads.map(|quad| vreinterpretq_s8_s32(vdupq_n_s32(quad)));
-                    inputs = offset(inputs, STEP);
-                    step::<$layout, Self, 0, P, V>(sums, &loaded, &mut weights);
-                }
+                let mut tile = to_registers(sums);
+                let [[a, b, c, d], [e, f, g, h], [i, j, k, l], [m, n, o, p]] = &mut tile;
+                core::arch::asm!(
+                    "2:",
+                    "subs {left}, {steps}, #4",
+                    "b.lo 4f",
+                    "3:",
+                    each_pixel!($load_four, 0),
+                    step!($products, 0),
+                    step!($products, 1),
+                    step!($products, 2),
+                    step!($products, 3),
+                    "subs {left}, {left}, #4",
+                    "b.hs 3b",
+                    "4:",
+                    "adds {left}, {left}, #4",
+                    "b.eq 6f",
+                    "5:",
+                    each_pixel!($load_one, 0),
+                    step!($products, 0),
+                    "subs {left}, {left}, #1",
+                    "b.ne 5b",
+                    "6:",
+                    "subs {lines}, {lines}, #1",
+                    "b.eq 7f",
+                    each_pixel!(next_line, 0),
+                    "b 2b",
+                    "7:",
+                    P = const P,
+                    V = const V,
+                    STEP_PITCH = const STEP_PITCH,
+                    step_pitch = in(reg) STEP_PITCH,
+                    steps = in(reg) walk.steps,
+                    skip = in(reg) walk.line_pitch.wrapping_sub(walk.steps * STEP),
+                    lines = inout(reg) walk.lines => _,
+                    left = out(reg) _,
+                    // The vectors of a tile are the halves of one block.
+                    weights = inout(reg) weights[0] => _,
+                    a0 = inout(reg) inputs[0] => _,
+                    a1 = inout(reg) inputs[1 % P] => _,
+                    a2 = inout(reg) inputs[2 % P] => _,
+                    a3 = inout(reg) inputs[3 % P] => _,
+                    inout("v16") *a, inout("v17") *b, inout("v18") *c, inout("v19") *d,
+                    inout("v20") *e, inout("v21") *f, inout("v22") *g, inout("v23") *h,
+                    inout("v24") *i, inout("v25") *j, inout("v26") *k, inout("v27") *l,
+                    inout("v28") *m, inout("v29") *n, inout("v30") *o, inout("v31") *p,
+                    out("v0") _, out("v1") _, out("v2") _, out("v3") _,
+                    out("v4") _, out("v5") _, out("v6") _, out("v7") _,
+                    $(out($spare) _,)*
+                    options(nostack, readonly),
+                );
+                from_registers(&tile, sums);
             }
         }
     };
 }
 
-by_lane!(Neon<2>, Singles);
-by_lane!(Neon<2>, Quads);
-by_lane!(Neon<2, true>, Quads);
+products!(Neon<2>, Singles, singles, load_four, load_one);
+products!(Neon<2, true>, Quads, quads, load_four, load_one);
+products!(Neon<2>, Quads, quads_without_dot, load_four, load_one, "v8", "v9", "v10");
+products!(Neon<2>, Pairs, pairs, load_nothing, load_nothing, "v8", "v9", "v10", "v11");
 
-/// Sixteen products take three instructions, as two are summed in 16 bits before they are widened.
-impl Products<Pairs> for Neon<2> {
-    const PIXELS: usize = 4;
-    const VECTORS: usize = 2;
+/// The sums of the largest tile, by pixel. A smaller tile leaves some unset.
+type Registers = [[MaybeUninit<int32x4_t>; 4]; 4];
 
-    #[inline(always)]
-    unsafe fn accumulate<const P: usize, const V: usize>(
-        sums: &mut [[Self::Sum; P]; V],
-        mut inputs: [*const u8; P],
-        weights: [*const u8; V],
-        steps: usize,
-    ) {
-        let mut weights = weights[0];
-        for _ in 0..steps {
-            let loaded = load_weights::<V>(weights);
-            for pixel in 0..P {
-                let int16x8x2_t(a, b) = vld2q_dup_s16(inputs[pixel].cast());
-                let (a, b) = (vreinterpretq_s8_s16(a), vreinterpretq_s8_s16(b));
-                for vector in 0..V {
-                    let ([first, second], [low, high]) = (loaded[vector], sums[vector][pixel]);
-                    let products = vmull_s8(vget_low_s8(first), vget_low_s8(a));
-                    let low =
-                        vpadalq_s16(low, vmlal_s8(products, vget_low_s8(second), vget_low_s8(b)));
-                    let high = vpadalq_s16(high, vmlal_high_s8(vmull_high_s8(first, a), second, b));
-                    sums[vector][pixel] = [low, high];
-                }
-            }
-            (inputs, weights) = (offset(inputs, STEP), weights.wrapping_add(STEP_PITCH));
+/// `S` is two registers.
+#[inline(always)]
+unsafe fn to_registers<S, const P: usize, const V: usize>(sums: &[[S; P]; V]) -> Registers {
+    let mut tile = [[MaybeUninit::uninit(); 4]; 4];
+    for (vector, pixels) in sums.iter().enumerate() {
+        for (registers, sum) in tile.iter_mut().zip(pixels) {
+            [registers[2 * vector], registers[2 * vector + 1]] = transmute_copy(sum);
+        }
+    }
+    tile
+}
+
+#[inline(always)]
+unsafe fn from_registers<S, const P: usize, const V: usize>(
+    tile: &Registers,
+    sums: &mut [[S; P]; V],
+) {
+    for (vector, pixels) in sums.iter_mut().enumerate() {
+        for (registers, sum) in tile.iter().zip(pixels) {
+            *sum = transmute_copy(&[registers[2 * vector], registers[2 * vector + 1]]);
         }
     }
 }

@@ -20,14 +20,22 @@ pub trait Products<L: Layout>: Sums<L::Math> {
     /// The vectors of its widest tile: 2 or 3.
     const VECTORS: usize;
 
-    /// Adds to each sum the products of its pixel's staged input and its vector's weights, over
-    /// `steps` steps.
+    /// Adds to each sum the products of its pixel's staged input and its vector's weights.
     unsafe fn accumulate<const P: usize, const V: usize>(
         sums: &mut [[Self::Sum; P]; V],
         inputs: [*const u8; P],
         weights: [*const u8; V],
-        steps: usize,
+        walk: Walk,
     );
+}
+
+/// The way through a window. Its counts are at least 1.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub lines: usize,
+    pub steps: usize,
+    /// From one line to the next, in the panel.
+    pub line_pitch: usize,
 }
 
 /// Pixels to compute: where each one's window starts, and where its results go.
@@ -87,10 +95,7 @@ pub struct Matrix<'a, L: Layout> {
     weights: *const u8,
     channels: *const <L::Math as Arithmetic>::Channel,
     outputs: usize,
-    lines: usize,
-    steps: usize,
-    /// From one line of a window to the next, in the panel.
-    line_pitch: usize,
+    walk: Walk,
     limits: &'a Limits,
 }
 
@@ -110,7 +115,7 @@ impl<'a, L: Layout> Matrix<'a, L> {
             (filter.padded(first), filter.shape.height as usize, filter.steps);
         let weights = filter.weights.as_ptr().cast::<u8>().add(first * lines * steps * STEP);
         let channels = filter.channels.as_ptr().add(first);
-        Self { weights, channels, outputs, lines, steps, line_pitch, limits }
+        Self { weights, channels, outputs, walk: Walk { lines, steps, line_pitch }, limits }
     }
 
     /// Computes a batch, and empties it.
@@ -141,7 +146,7 @@ impl<'a, L: Layout> Matrix<'a, L> {
         batch: &Batch<Value<L>>,
         first: usize,
     ) -> usize {
-        let block_pitch = self.lines * self.steps * STEP_PITCH;
+        let block_pitch = self.walk.lines * self.walk.steps * STEP_PITCH;
         let weights = from_fn(|vector| {
             let channel = first + vector * I::LANES;
             self.weights.add(channel / CHANNELS * block_pitch + channel % CHANNELS * STEP)
@@ -154,53 +159,23 @@ impl<'a, L: Layout> Matrix<'a, L> {
                 for (vector, each) in constants.iter_mut().enumerate().skip(1) {
                     *each = I::open(self.channels.add(first + vector * I::LANES), self.limits);
                 }
-                let strip = Strip::<L, I, V> { weights, constants, first, last_count };
-                let mut at = 0;
+                let strip =
+                    Strip::<L, I, V> { weights, constants, first, last_count, walk: self.walk };
+                let (mut at, len) = (0, batch.len);
                 if const { I::PIXELS == 8 } {
-                    while at + 8 - MOST_REPEATED <= batch.len {
-                        at += self.tile::<I, 8, V>(&strip, batch, at);
+                    while at + 8 - MOST_REPEATED <= len {
+                        at += strip.tile::<8>(batch, at);
                     }
                 }
-                while at + 3 <= batch.len {
-                    at += self.tile::<I, 4, V>(&strip, batch, at);
+                while at + 3 <= len {
+                    at += strip.tile::<4>(batch, at);
                 }
-                while at < batch.len {
-                    at += self.tile::<I, 1, V>(&strip, batch, at);
+                while at < len {
+                    at += strip.tile::<1>(batch, at);
                 }
             },
         );
         V * I::LANES
-    }
-
-    #[inline(always)]
-    unsafe fn tile<I: Products<L>, const P: usize, const V: usize>(
-        &self,
-        strip: &Strip<L, I, V>,
-        batch: &Batch<Value<L>>,
-        at: usize,
-    ) -> usize {
-        let mut sums = [[strip.constants[0].0; P]; V];
-        for vector in 1..V {
-            sums[vector] = [strip.constants[vector].0; P];
-        }
-        let mut inputs = batch.sources.as_ptr().add(at).cast::<[*const u8; P]>().read();
-        let mut weights = strip.weights;
-        core::hint::assert_unchecked(self.lines > 0 && self.steps > 0);
-        for _ in 0..self.lines {
-            I::accumulate(&mut sums, inputs, weights, self.steps);
-            inputs = offset(inputs, self.line_pitch);
-            weights = offset(weights, self.steps * STEP_PITCH);
-        }
-        let targets = batch.targets.as_ptr().add(at).cast::<[*mut Value<L>; P]>().read();
-        each_vector!(vector in V => {
-            let mut to = targets;
-            for target in &mut to {
-                *target = target.add(strip.first + vector * I::LANES);
-            }
-            let count = if vector + 1 == V { strip.last_count } else { I::LANES };
-            I::finish(sums[vector], &strip.constants[vector].1, to, count);
-        });
-        P
     }
 }
 
@@ -216,7 +191,6 @@ macro_rules! each_vector {
         }
     )*};
 }
-use each_vector;
 
 /// What the tiles of some channels share.
 struct Strip<L: Layout, I: Products<L>, const V: usize> {
@@ -225,12 +199,28 @@ struct Strip<L: Layout, I: Products<L>, const V: usize> {
     first: usize,
     /// The channels in the last vector.
     last_count: usize,
+    walk: Walk,
 }
 
-#[inline(always)]
-pub fn offset<const N: usize>(mut pointers: [*const u8; N], bytes: usize) -> [*const u8; N] {
-    for pointer in &mut pointers {
-        *pointer = pointer.wrapping_add(bytes);
+impl<L: Layout, I: Products<L>, const V: usize> Strip<L, I, V> {
+    /// Computes `P` pixels from `at`, and gives their number.
+    #[inline(always)]
+    unsafe fn tile<const P: usize>(&self, batch: &Batch<Value<L>>, at: usize) -> usize {
+        let mut sums = [[self.constants[0].0; P]; V];
+        for vector in 1..V {
+            sums[vector] = [self.constants[vector].0; P];
+        }
+        let inputs = batch.sources.as_ptr().add(at).cast::<[*const u8; P]>().read();
+        I::accumulate(&mut sums, inputs, self.weights, self.walk);
+        let targets = batch.targets.as_ptr().add(at).cast::<[*mut Value<L>; P]>().read();
+        each_vector!(vector in V => {
+            let mut to = targets;
+            for target in &mut to {
+                *target = target.add(self.first + vector * I::LANES);
+            }
+            let count = if vector + 1 == V { self.last_count } else { I::LANES };
+            I::finish(sums[vector], &self.constants[vector].1, to, count);
+        });
+        P
     }
-    pointers
 }

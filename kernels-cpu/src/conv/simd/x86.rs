@@ -3,7 +3,7 @@
 
 use core::arch::x86_64::*;
 
-use super::tile::{Products, STEP_PITCH};
+use super::tile::{Products, STEP_PITCH, Walk};
 use crate::conv::blocked::{STEP, Singles, UnsignedQuads};
 use crate::conv::panel::Staging;
 use crate::simd::{Avx2, Avx512, Floats};
@@ -24,20 +24,26 @@ macro_rules! products {
                 sums: &mut [[Self::Sum; P]; V],
                 inputs: [*const u8; P],
                 weights: [*const u8; V],
-                steps: usize,
+                walk: Walk,
             ) {
-                for step in 0..steps {
-                    let at = step.wrapping_mul(STEP_PITCH);
-                    let mut loaded = [$weights(weights[0].wrapping_add(at).cast()); V];
-                    for vector in 1..V {
-                        loaded[vector] = $weights(weights[vector].wrapping_add(at).cast());
-                    }
-                    let at = step.wrapping_mul(STEP * Staging::$staging.growth());
-                    for pixel in 0..P {
-                        let input = $input(inputs[pixel].wrapping_add(at).cast());
-                        for vector in 0..V {
-                            sums[vector][pixel] = $add(sums[vector][pixel], input, loaded[vector]);
+                core::hint::assert_unchecked(walk.lines > 0 && walk.steps > 0);
+                let mut weights_at = 0;
+                for line in 0..walk.lines {
+                    let mut input_at = line.wrapping_mul(walk.line_pitch);
+                    for _ in 0..walk.steps {
+                        let mut loaded = [$weights(weights[0].add(weights_at).cast()); V];
+                        for vector in 1..V {
+                            loaded[vector] = $weights(weights[vector].add(weights_at).cast());
                         }
+                        for pixel in 0..P {
+                            let input = $input(inputs[pixel].add(input_at).cast());
+                            for vector in 0..V {
+                                let sum = &mut sums[vector][pixel];
+                                *sum = $add(*sum, input, loaded[vector]);
+                            }
+                        }
+                        weights_at = weights_at.wrapping_add(STEP_PITCH);
+                        input_at = input_at.wrapping_add(STEP * Staging::$staging.growth());
                     }
                 }
             }

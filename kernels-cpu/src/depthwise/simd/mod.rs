@@ -1,7 +1,4 @@
 //! Depthwise convolution on application cores, from the plain layout.
-//!
-//! A vector of channels keeps its whole filter in registers, and slides along each row of a band.
-//! Each input column is loaded once, and added to every output that it lies under.
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
 #![allow(
     clippy::needless_range_loop,
@@ -10,6 +7,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod square;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -22,14 +20,7 @@ use zerocopy::FromZeros;
 use super::{Plain, portable};
 use crate::arithmetic::{Arithmetic, Float};
 use crate::conv::{self, ConvParams, Filter};
-use crate::simd::{Floats, Sums, overlapping_starts};
-
-/// The most rows in a band.
-const BAND_ROWS: usize = 16;
-/// The input of a band, which should stay in the nearest cache while each vector passes over it.
-const BAND_BYTES: usize = 16 << 10;
-/// The most lanes of any instruction set.
-const MOST_LANES: usize = 16;
+use crate::simd::{Floats, MOST_LANES, Sums, overlapping_starts};
 
 /// Multiplies a few vertical neighbours at once.
 pub trait Columns<M: Arithmetic>: Sums<M> {
@@ -115,22 +106,14 @@ struct Layer<'a, M: Arithmetic> {
     padding: [M::Value; MOST_LANES],
 }
 
-/// An output row and the input under it.
-struct Row<T, const K: usize> {
-    lines: [*const T; K],
-    /// All ones for a line of the input, and 0 for the padding, whose pointer never moves.
-    masks: [usize; K],
-    target: *mut T,
-}
-
 impl<M: Arithmetic> Layer<'_, M> {
     unsafe fn run<Small: Columns<M>, Large: Columns<M>>(&self) {
         let (x, y) = (self.params.window.x, self.params.window.y);
         match (y.taps, x.taps, x.stride, x.dilation) {
-            (3, 3, 1, 1) => self.square::<Small, 3, 1>(),
-            (3, 3, 2, 1) => self.square::<Small, 3, 2>(),
-            (5, 5, 1, 1) => self.square::<Large, 5, 1>(),
-            (5, 5, 2, 1) => self.square::<Large, 5, 2>(),
+            (3, 3, 1, 1) => square::run::<M, Small, 3, 1>(self),
+            (3, 3, 2, 1) => square::run::<M, Small, 3, 2>(self),
+            (5, 5, 1, 1) => square::run::<M, Large, 5, 1>(self),
+            (5, 5, 2, 1) => square::run::<M, Large, 5, 2>(self),
             _ => self.any::<Small>(),
         }
     }
@@ -144,102 +127,6 @@ impl<M: Arithmetic> Layer<'_, M> {
     #[inline(always)]
     fn target(&self, row: usize) -> *mut M::Value {
         self.output.row(row).as_ptr().cast::<M::Value>().cast_mut()
-    }
-
-    /// A filter of `K` by `K` taps with a stride of `S`.
-    #[inline(never)]
-    unsafe fn square<I: Columns<M>, const K: usize, const S: usize>(&self) {
-        let row_bytes = self.input.row_len() * size_of::<M::Value>();
-        let height = (BAND_BYTES / S / row_bytes.max(1)).clamp(2, BAND_ROWS);
-        let mut band = [const { core::mem::MaybeUninit::<Row<M::Value, K>>::uninit() }; BAND_ROWS];
-        for first in self.rows.clone().step_by(height) {
-            let rows = first..self.rows.end.min(first + height);
-            for (slot, row) in band.iter_mut().zip(rows.clone()) {
-                let place = self.params.window.locate(row);
-                let lines: [_; K] = core::array::from_fn(|tap| self.line(place, tap));
-                slot.write(Row {
-                    lines: lines.map(|line| line.unwrap_or(self.padding.as_ptr())),
-                    masks: lines.map(|line| if line.is_some() { usize::MAX } else { 0 }),
-                    target: self.target(row),
-                });
-            }
-            let band = core::slice::from_raw_parts(band.as_ptr().cast(), rows.len());
-            I::enter(
-                #[inline(always)]
-                || {
-                    for channel in overlapping_starts(self.params.groups as usize, I::LANES) {
-                        self.slide::<I, K, S>(band, channel);
-                    }
-                },
-            );
-        }
-    }
-
-    /// Computes one vector of channels over a band.
-    #[inline(always)]
-    unsafe fn slide<I: Columns<M>, const K: usize, const S: usize>(
-        &self,
-        band: &[Row<M::Value, K>],
-        channel: usize,
-    ) {
-        let (across, channels) = (self.params.window.x, self.params.groups as usize);
-        let (mut biases, finish) =
-            I::open(self.filter.channels.as_ptr().add(channel), &self.params.limits);
-        let blank = I::values(&[self.padding.as_ptr(); K][..I::LINES.min(K)]);
-        // By the column's part and the tap across.
-        let mut weights = [[blank; K]; K];
-        for tap in 0..K {
-            let mut lines = [self.filter.weights.as_ptr(); K];
-            for line in 0..K {
-                lines[line] = lines[line].add((line * K + tap) * channels + channel);
-            }
-            for part in 0..K.div_ceil(I::LINES) {
-                weights[part][tap] = I::weights(part_of(&lines, part, I::LINES));
-                biases = I::compensate(biases, weights[part][tap]);
-            }
-        }
-        let (counts_padding, pending) = (M::padding(&self.params.limits).is_some(), K.div_ceil(S));
-        for row in band {
-            let (mut lines, mut steps) = (row.lines, row.masks);
-            for line in 0..K {
-                lines[line] = lines[line].add(channel & row.masks[line]);
-                steps[line] &= channels;
-            }
-            let (mut sums, mut target) = ([biases; K], row.target.add(channel));
-            let mut column = (across.pad as usize).wrapping_neg();
-            for turn in 0..across.output as usize + pending - 1 {
-                // `sums[age]` is for the output whose window began `age` turns ago.
-                for age in (1..pending).rev() {
-                    sums[age] = sums[age - 1];
-                }
-                sums[0] = biases;
-                for phase in 0..S {
-                    let (mut values, is_inside) = ([blank; K], column < across.input as usize);
-                    column = column.wrapping_add(1);
-                    if is_inside {
-                        for part in 0..K.div_ceil(I::LINES) {
-                            values[part] = I::values(part_of(&lines, part, I::LINES));
-                        }
-                        for line in 0..K {
-                            lines[line] = lines[line].wrapping_add(steps[line]);
-                        }
-                    } else if !counts_padding {
-                        continue;
-                    }
-                    for part in 0..K.div_ceil(I::LINES) {
-                        for age in 0..pending {
-                            if let Some(&weights) = weights[part].get(age * S + phase) {
-                                sums[age] = I::add_product(sums[age], values[part], weights);
-                            }
-                        }
-                    }
-                }
-                if turn >= pending - 1 {
-                    I::finish([sums[pending - 1]], &finish, [target], I::LANES);
-                    target = target.wrapping_add(channels);
-                }
-            }
-        }
     }
 
     /// Any other window, a tap at a time.
@@ -293,10 +180,4 @@ impl<M: Arithmetic> Layer<'_, M> {
         }
         sums
     }
-}
-
-/// Part `index` of `lines`, in parts of `len`.
-#[inline(always)]
-unsafe fn part_of<T>(lines: &[T], index: usize, len: usize) -> &[T] {
-    core::slice::from_raw_parts(lines.as_ptr().add(index * len), len.min(lines.len() - index * len))
 }

@@ -17,7 +17,10 @@ impl Columns<Int8> for Neon<2> {
 
     #[inline(always)]
     unsafe fn weights(lines: &[*const i8]) -> int16x8_t {
-        <Self as Columns<Int8>>::values(lines)
+        // Knowing that the products fit 16 bits, the optimiser would use three instructions for two.
+        let mut weights = <Self as Columns<Int8>>::values(lines);
+        core::arch::asm!("/* {0:v} */", inout(vreg) weights, options(pure, nomem, nostack, preserves_flags));
+        weights
     }
 
     #[inline(always)]

@@ -34,11 +34,19 @@ impl Columns<Int8> for Avx2 {
     }
 }
 
+/// Hides a shuffle's pattern from the optimiser, which would replace it with slower ones.
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn opaque(mut pattern: __m512i) -> __m512i {
+    core::arch::asm!("/* {0} */", inout(zmm_reg) pattern, options(pure, nomem, nostack, preserves_flags));
+    pattern
+}
+
 /// Puts each line's channels in bytes `first`, `first + step` and so on of their lanes.
 #[inline(always)]
 unsafe fn interleave(lines: &[*const i8], first: usize, step: usize) -> __m512i {
     let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    let spread = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(0x0101_0101));
+    let spread = opaque(_mm512_mullo_epi32(lanes, _mm512_set1_epi32(0x0101_0101)));
     let mut column = _mm512_setzero_si512();
     for line in 0..lines.len() {
         let copies = _mm512_broadcast_i32x4(lines[line].cast::<__m128i>().read_unaligned());
