@@ -23,6 +23,12 @@ fn has_simd() -> bool {
     match setting("CARGO_CFG_TARGET_ARCH").as_str() {
         "x86_64" => has("sse2"),
         "aarch64" => has("neon"),
+        // Here NEON is found at run time, by asking Linux.
+        "arm" => {
+            setting("TARGET").starts_with("armv7-")
+                && setting("TARGET").contains("linux")
+                && setting("CARGO_CFG_TARGET_ABI") == "eabihf"
+        }
         _ => false,
     }
 }

@@ -7,6 +7,10 @@
 //! writes, the check, and a file for each instruction set. The modules are public for the compiler
 //! and the other back ends, and may change in any release; what they mean in a blob does not.
 #![no_std]
+#![cfg_attr(
+    all(has_simd, target_arch = "arm"),
+    allow(dead_code, reason = "ARMv7 has few of the vector kernels")
+)]
 #![allow(
     missing_docs,
     reason = "the families are not a stable interface, and their names say enough"

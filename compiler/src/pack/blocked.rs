@@ -41,7 +41,9 @@ pub fn pack(layer: &Layer, target: Target) -> Option<Packed> {
                 ids,
             ))
         }
-        (Weights::Int8 { values, channels }, Target::Aarch64) if !values.contains(&i8::MIN) => {
+        (Weights::Int8 { values, channels }, Target::Aarch64 | Target::Armv7)
+            if !values.contains(&i8::MIN) =>
+        {
             Some(lay_out::<Pairs>(layer, values, channels, [id::CONV_I8_PAIRS, id::DENSE_I8_PAIRS]))
         }
         (Weights::Int8 { values, channels }, Target::Aarch64 | Target::Aarch64Dotprod) => {

@@ -4,6 +4,8 @@
 //! cursor in each input row. In the last level, each step is 1, or 0 to repeat an element. A unit is
 //! one output row, made from the same row of each input.
 
+#[cfg(all(has_simd, target_arch = "arm"))]
+pub(crate) mod armv7;
 pub mod broadcast;
 #[cfg(mcu)]
 pub(crate) mod mcu;

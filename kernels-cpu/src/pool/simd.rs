@@ -114,15 +114,3 @@ unsafe fn pool_row<T, I: Pooling<T>>(params: &PoolParams, lines: &[*const T], ta
         }
     }
 }
-
-/// The portable loops need only wider instructions.
-///
-/// # Safety
-///
-/// The CPU has `I`.
-pub unsafe fn mean<T: Pooled, I: Isa>(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
-    I::enter(
-        #[inline(always)]
-        || portable::mean::<T>(call),
-    )
-}

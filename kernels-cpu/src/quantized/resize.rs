@@ -38,7 +38,7 @@ fn tables<'a>(stage: &Stage<'a>) -> Result<Tables<'a>, Fault> {
     Ok((params, rows, columns))
 }
 
-fn check<T>(stage: &Stage<'_>) -> Result<(), Fault> {
+pub(crate) fn check<T>(stage: &Stage<'_>) -> Result<(), Fault> {
     let (&BilinearParams { pictures, input, output, channels }, rows, columns) = tables(stage)?;
     let dims = stage.output_dims::<T>(0)?;
     require_dims(stage.input_dims::<T>(0)?, &[pictures, input[0]], &[input[1], channels])?;
@@ -50,7 +50,8 @@ fn check<T>(stage: &Stage<'_>) -> Result<(), Fault> {
     require(stay_inside(rows, input[0]) && stay_inside(columns, input[1]))
 }
 
-fn run<T: Activation>(call: &Call<'_>) -> Result<(), Fault> {
+#[inline(always)]
+pub(crate) fn run<T: Activation>(call: &Call<'_>) -> Result<(), Fault> {
     let (params, rows, columns) = tables(call)?;
     let (input, output) = (call.input::<T>(0)?, call.output::<T>(0)?);
     let (channels, height) = (params.channels as usize, rows.len().max(1));

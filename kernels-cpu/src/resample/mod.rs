@@ -5,6 +5,8 @@
 //! `channels` in bytes. A unit is one output row.
 
 pub mod portable;
+#[cfg(has_simd)]
+pub(crate) mod simd;
 
 use pellet_runtime::kernel::{Fault, Stage, require};
 

@@ -5,6 +5,8 @@
 //! those operations become instructions.
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
 
+#[cfg(target_arch = "arm")]
+pub mod armv7;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -120,4 +122,14 @@ unsafe fn store_first<V, T, const LANES: usize>(values: V, to: *mut T, count: us
 #[inline(always)]
 pub fn overlapping_starts(len: usize, lanes: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(lanes)).map(move |index| (index * lanes).min(len - lanes))
+}
+
+/// The features that Linux reports for this CPU.
+#[cfg(all(target_os = "linux", any(target_arch = "arm", target_arch = "aarch64")))]
+fn hardware_capabilities() -> usize {
+    const AT_HWCAP: usize = 16;
+    unsafe extern "C" {
+        safe fn getauxval(kind: usize) -> usize;
+    }
+    getauxval(AT_HWCAP)
 }

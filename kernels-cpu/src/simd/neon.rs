@@ -30,18 +30,13 @@ fn with_dot<R>(work: impl FnOnce() -> R) -> R {
 
 /// Whether this CPU has `sdot`.
 pub fn has_dot() -> bool {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    {
-        use core::ffi::c_ulong;
-        const AT_HWCAP: c_ulong = 16;
-        const HWCAP_ASIMDDP: c_ulong = 1 << 20;
-        unsafe extern "C" {
-            safe fn getauxval(kind: c_ulong) -> c_ulong;
+    cfg_select! {
+        target_os = "linux" => {
+            const HWCAP_ASIMDDP: usize = 1 << 20;
+            super::hardware_capabilities() & HWCAP_ASIMDDP != 0
         }
-        getauxval(AT_HWCAP) & HWCAP_ASIMDDP != 0
+        _ => cfg!(target_feature = "dotprod"),
     }
-    #[cfg(not(any(target_os = "linux", target_os = "android")))]
-    cfg!(target_feature = "dotprod")
 }
 
 type Int = [int32x4_t; 2];

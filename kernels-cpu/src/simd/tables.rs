@@ -4,14 +4,14 @@
 use pellet_runtime::format::KernelId;
 use pellet_runtime::kernel::{Check, Kernel, KernelFlags, Run};
 
-use crate::arithmetic::{Arithmetic, Float, Int8};
+use crate::arithmetic::{Arithmetic, Int8};
 use crate::conv::blocked::{self, Layout};
 use crate::conv::simd::Products;
 use crate::depthwise::simd::Columns;
 use crate::pool::portable::Pooled;
 use crate::pool::simd::Pooling;
-use crate::simd::{Floats, Ints, Isa};
-use crate::{PORTABLE, binary, conv, dense, depthwise, id, pool};
+use crate::simd::{Floats, Ints};
+use crate::{PORTABLE, binary, conv, dense, depthwise, id, pool, resample};
 
 type Table = (&'static str, &'static [&'static Kernel]);
 
@@ -51,9 +51,50 @@ const fn pool<T: Pooled, I: Pooling<T>>(id: KernelId) -> Kernel {
     kernel(id, SPLITS, pool::check_pool::<T>, pool::simd::pool::<T, I>)
 }
 
-const fn mean<T: Pooled, I: Isa>(id: KernelId) -> Kernel {
-    kernel(id, KernelFlags::empty(), pool::check_mean::<T>, pool::simd::mean::<T, I>)
+const fn resample<I: Floats>() -> Kernel {
+    kernel(id::RESAMPLE_F32, SPLITS, resample::check::<f32>, resample::simd::weighted::<I>)
 }
+
+/// Declares a portable kernel whose loops need only to be compiled for AVX2.
+macro_rules! widened {
+    ($name:ident, $id:ident, $flags:expr, $check:expr, $run:expr) => {
+        #[cfg(target_arch = "x86_64")]
+        const fn $name() -> Kernel {
+            use super::{Avx2, Isa};
+            use pellet_runtime::kernel::{Call, Fault};
+            unsafe fn run(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
+                Avx2::enter(
+                    #[inline(always)]
+                    || $run(call),
+                )
+            }
+            kernel(id::$id, $flags, $check, run)
+        }
+    };
+}
+
+widened!(
+    mean_i8,
+    MEAN_I8,
+    KernelFlags::empty(),
+    pool::check_mean::<i8>,
+    pool::portable::mean::<i8>
+);
+widened!(
+    mean_f32,
+    MEAN_F32,
+    KernelFlags::empty(),
+    pool::check_mean::<f32>,
+    pool::portable::mean::<f32>
+);
+widened!(unary, UNARY_F32, ELEMENTWISE, crate::unary::check, crate::unary::portable::run);
+widened!(
+    bilinear,
+    BILINEAR_I8,
+    SPLITS,
+    crate::quantized::resize::check::<i8>,
+    crate::quantized::resize::run::<i8>
+);
 
 /// These kernels, and then those of a table that they improve on.
 macro_rules! table {
@@ -77,22 +118,22 @@ const fn join<const N: usize>(
 
 /// Every kernel that an instruction set has, given its int8 layout and what its depthwise kernels
 /// use for large filters and few channels.
+#[cfg(not(target_arch = "arm"))]
 macro_rules! full_table {
-    ($isa:ty, $layout:ty, $conv:ident, $dense:ident, $large:ty, $narrow:ty, $narrow_float:ty) => {
+    ($rest:expr; $isa:ty, $layout:ty, $conv:ident, $dense:ident, $large:ty, $narrow:ty, $narrow_float:ty) => {
         table![
-            PORTABLE;
+            $rest;
             conv::<$layout, $isa>(id::$conv),
             depthwise::<Int8, $isa, $isa, $narrow>(id::DEPTHWISE_I8),
             conv::<blocked::Singles, $isa>(id::CONV_F32_BLOCKED),
-            depthwise::<Float, $isa, $large, $narrow_float>(id::DEPTHWISE_F32),
+            depthwise::<crate::arithmetic::Float, $isa, $large, $narrow_float>(id::DEPTHWISE_F32),
             dense::<$layout, $isa>(id::$dense),
             dense::<blocked::Singles, $isa>(id::DENSE_F32_BLOCKED),
             add::<$isa>(),
             binary::<$isa>(),
             pool::<i8, $isa>(id::POOL_I8),
             pool::<f32, $isa>(id::POOL_F32),
-            mean::<i8, $isa>(id::MEAN_I8),
-            mean::<f32, $isa>(id::MEAN_F32),
+            resample::<$isa>(),
         ]
     };
 }
@@ -105,11 +146,12 @@ pub fn available() -> impl Iterator<Item = Table> {
     type Wide = Avx512<false>;
     type Vnni = Avx512<true>;
 
+    const WIDENED: &[&Kernel] = table![PORTABLE; mean_i8(), mean_f32(), unary(), bilinear()];
     const AVX2: &[&Kernel] = full_table! {
-        Avx2, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Avx2, Avx2, Avx2
+        WIDENED; Avx2, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Avx2, Avx2, Avx2
     };
     const AVX512: &[&Kernel] = full_table! {
-        Wide, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Wide, Avx2, Avx2
+        WIDENED; Wide, UnsignedQuads, CONV_I8_UNSIGNED_QUADS, DENSE_I8_UNSIGNED_QUADS, Wide, Avx2, Avx2
     };
     const VNNI: &[&Kernel] = table![
         AVX512;
@@ -126,7 +168,7 @@ pub fn available() -> impl Iterator<Item = Table> {
 pub const NEON: &[&Kernel] = {
     use super::Neon;
     const PAIRS: &[&Kernel] = full_table! {
-        Neon<2>, blocked::Pairs, CONV_I8_PAIRS, DENSE_I8_PAIRS, Neon<1>, Neon<2>, Neon<1>
+        PORTABLE; Neon<2>, blocked::Pairs, CONV_I8_PAIRS, DENSE_I8_PAIRS, Neon<1>, Neon<2>, Neon<1>
     };
     table![
         PAIRS;
@@ -146,4 +188,19 @@ pub fn available() -> impl Iterator<Item = Table> {
         dense::<blocked::Quads, Dot>(id::DENSE_I8_QUADS),
     ];
     super::neon::has_dot().then_some(("neon-dotprod", DOT)).into_iter().chain([("neon", NEON)])
+}
+
+/// The tables that this CPU can run, fastest first.
+#[cfg(target_arch = "arm")]
+pub fn available() -> impl Iterator<Item = Table> {
+    use super::armv7::{Armv7, has_neon};
+    const DEPTHWISE: Check = |stage| depthwise::check::<depthwise::Plain<Int8>>(stage);
+    const NEON: &[&Kernel] = table![
+        PORTABLE;
+        conv::<blocked::Pairs, Armv7>(id::CONV_I8_PAIRS),
+        kernel(id::DEPTHWISE_I8, SPLITS, DEPTHWISE, depthwise::simd::armv7::run),
+        dense::<blocked::Pairs, Armv7>(id::DENSE_I8_PAIRS),
+        kernel(id::ADD_I8, ELEMENTWISE, binary::check_add, binary::armv7::add),
+    ];
+    has_neon().then_some(("neon", NEON)).into_iter()
 }

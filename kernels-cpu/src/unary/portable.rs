@@ -13,15 +13,21 @@ pub fn run(call: &Call<'_>) -> Result<(), Fault> {
     let params = call.params::<UnaryParams>()?;
     let function = Function::from_code(params.function)?;
     let mut block = [0.0; BLOCK];
-    each_row_run(call, call.input::<f32>(0)?, call.output::<f32>(0)?, |values, cells| {
-        for (values, cells) in values.chunks(BLOCK).zip(cells.chunks(BLOCK)) {
-            let block = block.get_mut(..values.len()).ok_or(Fault::Mismatch)?;
-            block.iter_mut().zip(values).for_each(|(to, from)| *to = from.get());
-            apply(function, params, block);
-            cells.iter().zip(block).for_each(|(cell, result)| cell.set(*result));
-        }
-        Ok(())
-    })
+    each_row_run(
+        call,
+        call.input::<f32>(0)?,
+        call.output::<f32>(0)?,
+        #[inline(always)]
+        |values, cells| {
+            for (values, cells) in values.chunks(BLOCK).zip(cells.chunks(BLOCK)) {
+                let block = block.get_mut(..values.len()).ok_or(Fault::Mismatch)?;
+                block.iter_mut().zip(values).for_each(|(to, from)| *to = from.get());
+                apply(function, params, block);
+                cells.iter().zip(block).for_each(|(cell, result)| cell.set(*result));
+            }
+            Ok(())
+        },
+    )
 }
 
 #[inline(always)]

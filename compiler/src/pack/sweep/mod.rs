@@ -10,9 +10,12 @@ mod layers;
 mod trial;
 
 use pellet_kernels_cpu::binary::{AddParams, Addend, BinaryOp, BinaryParams};
+use pellet_kernels_cpu::fixed_point::Scale;
 use pellet_kernels_cpu::id;
 use pellet_kernels_cpu::nest::Level;
 use pellet_kernels_cpu::pool::{MeanParams, PoolParams};
+use pellet_kernels_cpu::resample::{ResampleParams, Sampling, Tap};
+use pellet_kernels_cpu::unary::{Function, UnaryParams};
 use pellet_runtime::DType;
 use zerocopy::IntoBytes;
 
@@ -20,6 +23,7 @@ use self::layers::{Random, Shape};
 use self::trial::{Picture, Trial};
 use super::{Layer, Packed, Units, pack, plain};
 use crate::Target;
+use crate::graph::Data;
 
 const TYPES: [DType; 2] = [DType::I8, DType::F32];
 /// On each side of the vectors, blocks and tiles of every instruction set.
@@ -144,7 +148,7 @@ fn pools_and_means() {
 fn elementwise_arithmetic_on_every_tail_and_broadcast() {
     let mut random = Random::new(7);
     for (count, steps) in (1..=35)
-        .chain([64, 257])
+        .chain(250..280)
         .flat_map(|count| [[1, 1, 0], [1, 0, 0], [0, 1, 0]].map(|steps| (count, steps)))
     {
         let level = Level { count, steps };
@@ -160,11 +164,59 @@ fn elementwise_arithmetic_on_every_tail_and_broadcast() {
             compare(id::BINARY_F32, DType::F32, params.as_bytes(), &mut random);
         }
         let addends = [(); 2].map(|()| {
-            let shift = -(random.between(0, 2) as i32);
-            Addend { zero_point: random.int8().into(), scale: random.scale(shift) }
+            let (half, shift) =
+                (Scale { multiplier: 1 << 30, shift: 0 }, random.pick(&[-1, -2, -5, -30]));
+            let scales = [half, half, half, random.scale(shift), random.scale(shift)];
+            Addend { zero_point: random.int8().into(), scale: random.pick(&scales) }
         });
         let (subtracts, scale) = (random.between(0, 1), random.scale(-19));
         let params = AddParams { addends, subtracts, scale, limits: random.limits(DType::I8) };
         compare(id::ADD_I8, DType::I8, params.as_bytes(), &mut random);
+    }
+}
+
+#[test]
+fn activations_on_every_tail() {
+    let mut random = Random::new(8);
+    for len in (1..=17).chain([64, 75]) {
+        for function in
+            [Function::Sigmoid, Function::HardSwish, Function::LeakyRelu, Function::Clamp]
+        {
+            let params = UnaryParams { function: function as u32, a: 0.25, b: 2.0 };
+            let picture = Picture { rows: 3, len };
+            Trial::new(
+                id::UNARY_F32,
+                params.as_bytes().to_vec(),
+                DType::F32,
+                vec![picture],
+                picture,
+                3,
+            )
+            .compare_with_tuned(&mut random, &format!("{params:?}"));
+        }
+    }
+}
+
+#[test]
+fn resizing_with_any_taps() {
+    let mut random = Random::new(9);
+    for (channels, taps) in CHANNELS.into_iter().flat_map(|it| [1, 2, 4, 5].map(|taps| (it, taps)))
+    {
+        let [y, x] = [(); 2].map(|()| Sampling {
+            input: random.between(1, 5),
+            output: random.between(1, 5),
+            taps,
+        });
+        let tables = [y, x].map(|axis| {
+            let tap = |_| Tap { index: random.between(0, axis.input - 1), weight: random.float() };
+            Data::of(&(0..axis.output * taps).map(tap).collect::<Vec<_>>()[..])
+        });
+        let params = ResampleParams { pictures: 2, y, x, channels };
+        let picture = |rows: u32, pixels: u32| Picture { rows: 2 * rows, len: pixels * channels };
+        let (inputs, output) = (vec![picture(y.input, x.input)], picture(y.output, x.output));
+        let bytes = params.as_bytes().to_vec();
+        let trial = Trial::new(id::RESAMPLE_F32, bytes, DType::F32, inputs, output, output.rows);
+        Trial { constants: tables.into(), ..trial }
+            .compare_with_tuned(&mut random, &format!("{params:?}"));
     }
 }

@@ -2,6 +2,8 @@
 //! the filter, a tile of pixels and channels at a time.
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
 
+#[cfg(target_arch = "arm")]
+mod armv7;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod stage;

@@ -5,6 +5,8 @@
     reason = "counted loops unroll, which keeps arrays in registers"
 )]
 
+#[cfg(target_arch = "arm")]
+pub mod armv7;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod square;
@@ -75,20 +77,10 @@ where
     Large: Columns<M>,
     Narrow: Columns<M>,
 {
-    let params = call.params::<ConvParams>()?;
-    let channels = params.groups as usize;
-    if params.out_channels != 1 || channels < Narrow::LANES {
+    let Some(layer) = Layer::<M>::new(call, Narrow::LANES)? else {
         return portable::run::<Plain<M>>(call);
-    }
-    let layer = Layer {
-        params,
-        filter: conv::Plain::<M>::open(call, params.filter_shape())?,
-        input: call.input(0)?,
-        output: call.output(0)?,
-        rows: call.range(),
-        padding: [M::padding(&params.limits).unwrap_or(M::Value::new_zeroed()); MOST_LANES],
     };
-    if channels < Wide::LANES {
+    if (layer.params.groups as usize) < Wide::LANES {
         layer.run::<Narrow, Narrow>();
     } else {
         layer.run::<Wide, Large>();
@@ -106,7 +98,21 @@ struct Layer<'a, M: Arithmetic> {
     padding: [M::Value; MOST_LANES],
 }
 
-impl<M: Arithmetic> Layer<'_, M> {
+impl<'a, M: Arithmetic> Layer<'a, M> {
+    #[inline(always)]
+    fn new(call: &Call<'a>, lanes: usize) -> Result<Option<Self>, Fault> {
+        let params = call.params::<ConvParams>()?;
+        let layer = Self {
+            params,
+            filter: conv::Plain::<M>::open(call, params.filter_shape())?,
+            input: call.input(0)?,
+            output: call.output(0)?,
+            rows: call.range(),
+            padding: [M::padding(&params.limits).unwrap_or(M::Value::new_zeroed()); MOST_LANES],
+        };
+        Ok((params.out_channels == 1 && params.groups as usize >= lanes).then_some(layer))
+    }
+
     unsafe fn run<Small: Columns<M>, Large: Columns<M>>(&self) {
         let (x, y) = (self.params.window.x, self.params.window.y);
         match (y.taps, x.taps, x.stride, x.dilation) {

@@ -1,0 +1,114 @@
+//! int8 depthwise convolution for ARMv7: eight channels of up to four pixels at a time, from a list
+//! of where each of their taps lies.
+
+use pellet_runtime::kernel::{Call, Fault};
+
+use super::Layer;
+use crate::arithmetic::Int8;
+use crate::depthwise::{Plain, portable};
+use crate::simd::armv7::{Armv7, neon};
+use crate::simd::{Isa, Sums, overlapping_starts};
+
+const MOST_TAPS: usize = 32;
+const PIXELS: usize = 4;
+
+/// Where a tap's channels start, and a mask for their offsets that is 0 in the padding.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Tap(*const i8, usize);
+
+/// # Safety
+///
+/// The stage has passed [`check`](crate::depthwise::check), and the CPU has NEON.
+pub unsafe fn run(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
+    let layer = Layer::<Int8>::new(call, Armv7::LANES)?;
+    let is_small =
+        |layer: &Layer<Int8>| layer.filter.weights.len() <= MOST_TAPS * layer.filter.channels.len();
+    let Some(layer) = layer.filter(is_small) else { return portable::run::<Plain<Int8>>(call) };
+    let width = layer.params.window.x.output as usize;
+    for row in layer.rows.clone() {
+        // The last tile overlaps the one before.
+        if width >= PIXELS {
+            overlapping_starts(width, PIXELS).for_each(|x| tile::<PIXELS>(&layer, row, x));
+        } else {
+            (0..width).for_each(|x| tile::<1>(&layer, row, x));
+        }
+    }
+    Ok(())
+}
+
+/// Adds the products of the next [`Tap`] and the weights in d0.
+macro_rules! pixel {
+    ($low:literal, $high:literal) => {
+        concat!(
+            "ldm {taps}!, {{r0, r1}}\n",
+            "and r1, r1, {channel}\n",
+            "add r0, r0, r1\n",
+            "vld1.8 {{d1}}, [r0]\n",
+            "vmull.s8 q1, d0, d1\n",
+            "vaddw.s16 ",
+            $low,
+            ", ",
+            $low,
+            ", d2\n",
+            "vaddw.s16 ",
+            $high,
+            ", ",
+            $high,
+            ", d3",
+        )
+    };
+}
+
+unsafe fn tile<const P: usize>(layer: &Layer<Int8>, row: usize, x: usize) {
+    let (window, channels) = (&layer.params.window, layer.params.groups as usize);
+    let mut taps = [const { core::mem::MaybeUninit::<[Tap; P]>::uninit() }; MOST_TAPS];
+    let (place, mut count) = (window.locate(row), 0);
+    for tap_y in 0..window.y.taps as usize {
+        let line = layer.line(place, tap_y);
+        for tap_x in 0..window.x.taps as usize {
+            let tap = |pixel| match line.zip(window.x.source(x + pixel, tap_x)) {
+                Some((line, column)) => Tap(line.add(column * channels), usize::MAX),
+                None => Tap(layer.padding.as_ptr(), 0),
+            };
+            taps.get_unchecked_mut(count).write(core::array::from_fn(tap));
+            count += 1;
+        }
+    }
+    let target = layer.target(row).add(x * channels);
+    for channel in overlapping_starts(channels, Armv7::LANES) {
+        let mut sums = core::mem::MaybeUninit::<[[i32; 8]; P]>::uninit();
+        neon!(
+            ".irp sums, q8, q9, q10, q11, q12, q13, q14, q15",
+            "vmov.i32 \\sums, #0",
+            ".endr",
+            "2:",
+            "vld1.8 {{d0}}, [{weights}], {channels}",
+            pixel!("q8", "q9"),
+            ".if {P} > 1",
+            pixel!("q10", "q11"),
+            pixel!("q12", "q13"),
+            pixel!("q14", "q15"),
+            ".endif",
+            "subs {left}, {left}, #1",
+            "bne 2b",
+            ".if {P} > 1",
+            "vstm {sums}, {{d16-d31}}",
+            ".else",
+            "vstm {sums}, {{d16-d19}}",
+            ".endif";
+            P = const P,
+            sums = in(reg) sums.as_mut_ptr(),
+            weights = inout(reg) layer.filter.weights.as_ptr().add(channel) => _,
+            taps = inout(reg) taps.as_ptr() => _,
+            left = inout(reg) count => _,
+            channel = in(reg) channel,
+            channels = in(reg) channels,
+            out("r0") _, out("r1") _,
+        );
+        let (_, finish) =
+            Armv7::open(layer.filter.channels.as_ptr().add(channel), &layer.params.limits);
+        let to = core::array::from_fn(|pixel| target.add(pixel * channels + channel));
+        Armv7::finish(sums.assume_init(), &finish, to, Armv7::LANES);
+    }
+}

@@ -1,0 +1,167 @@
+//! Filters of `K` by `K` taps with a stride of `S`.
+//!
+//! A vector of channels keeps its whole filter in registers, and slides along each row of a band.
+//! Each input column is loaded once, and added to every output that it lies under.
+
+use core::mem::MaybeUninit;
+
+use super::{Columns, Layer};
+use crate::arithmetic::Arithmetic;
+use crate::simd::overlapping_starts;
+use crate::window::Axis;
+
+/// The most rows in a band.
+const BAND_ROWS: usize = 16;
+/// The input of a band, which should stay in the nearest cache while each vector passes over it.
+const BAND_BYTES: usize = 16 << 10;
+
+/// An output row and the input under it.
+struct Row<T, const K: usize> {
+    lines: [*const T; K],
+    /// All ones for a line of the input, and 0 for the padding, whose pointer never moves.
+    masks: [usize; K],
+    target: *mut T,
+}
+
+#[inline(never)]
+pub(super) unsafe fn run<M: Arithmetic, I: Columns<M>, const K: usize, const S: usize>(
+    layer: &Layer<M>,
+) {
+    let row_bytes = layer.input.row_len() * size_of::<M::Value>();
+    let height = (BAND_BYTES / S / row_bytes.max(1)).clamp(2, BAND_ROWS);
+    let mut band = [const { MaybeUninit::<Row<M::Value, K>>::uninit() }; BAND_ROWS];
+    for first in layer.rows.clone().step_by(height) {
+        let rows = first..layer.rows.end.min(first + height);
+        for (slot, row) in band.iter_mut().zip(rows.clone()) {
+            let place = layer.params.window.locate(row);
+            let lines: [_; K] = core::array::from_fn(|tap| layer.line(place, tap));
+            slot.write(Row {
+                lines: lines.map(|line| line.unwrap_or(layer.padding.as_ptr())),
+                masks: lines.map(|line| if line.is_some() { usize::MAX } else { 0 }),
+                target: layer.target(row),
+            });
+        }
+        let band = core::slice::from_raw_parts(band.as_ptr().cast(), rows.len());
+        I::enter(
+            #[inline(always)]
+            || {
+                for channel in overlapping_starts(layer.params.groups as usize, I::LANES) {
+                    let (slider, finish) = Slider::<M, I, K, S>::new(layer, channel);
+                    match I::usual(&finish) {
+                        Some(usual) => slider.slide(band, &usual),
+                        None => slider.slide(band, &finish),
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The filter of one vector of channels. A column of `K` lines is in parts of [`Columns::LINES`].
+struct Slider<M: Arithmetic, I: Columns<M>, const K: usize, const S: usize> {
+    /// By part, and by tap across.
+    weights: [[I::Column; K]; K],
+    biases: I::Sum,
+    /// A part of a column in the padding, if such columns count.
+    padding: Option<I::Column>,
+    across: Axis,
+    channel: usize,
+    channels: usize,
+}
+
+impl<M: Arithmetic, I: Columns<M>, const K: usize, const S: usize> Slider<M, I, K, S> {
+    const PARTS: usize = K.div_ceil(I::LINES);
+    /// The outputs that one column lies under.
+    const PENDING: usize = K.div_ceil(S);
+
+    #[inline(always)]
+    unsafe fn new(layer: &Layer<M>, channel: usize) -> (Self, I::Finish) {
+        let (limits, channels) = (&layer.params.limits, layer.params.groups as usize);
+        let (mut biases, finish) = I::open(layer.filter.channels.as_ptr().add(channel), limits);
+        let blank = I::values(Self::part(&[layer.padding.as_ptr(); K], 0));
+        let mut weights = [[blank; K]; K];
+        for tap in 0..K {
+            let mut lines = [layer.filter.weights.as_ptr(); K];
+            for line in 0..K {
+                lines[line] = lines[line].add((line * K + tap) * channels + channel);
+            }
+            for part in 0..Self::PARTS {
+                weights[part][tap] = I::weights(Self::part(&lines, part));
+                biases = I::compensate(biases, weights[part][tap]);
+            }
+        }
+        let (padding, across) = (M::padding(limits).and(Some(blank)), layer.params.window.x);
+        (Self { weights, biases, padding, across, channel, channels }, finish)
+    }
+
+    #[inline(always)]
+    unsafe fn part<T>(lines: &[T; K], index: usize) -> &[T] {
+        core::slice::from_raw_parts(
+            lines.as_ptr().add(index * I::LINES),
+            I::LINES.min(K - index * I::LINES),
+        )
+    }
+
+    #[inline(always)]
+    unsafe fn slide(&self, band: &[Row<M::Value, K>], finish: &I::Finish) {
+        for row in band {
+            let (mut lines, mut steps) = (row.lines, row.masks);
+            for line in 0..K {
+                lines[line] = lines[line].add(self.channel & row.masks[line]);
+                steps[line] &= self.channels;
+            }
+            let (mut sums, mut target) = ([self.biases; K], row.target.add(self.channel));
+            let mut column = (self.across.pad as usize).wrapping_neg();
+            for turn in 0..self.across.output as usize + Self::PENDING - 1 {
+                for phase in 0..S {
+                    let is_inside = column < self.across.input as usize;
+                    self.add_column(&mut sums, phase, is_inside.then_some((&mut lines, &steps)));
+                    column = column.wrapping_add(1);
+                }
+                let mut oldest = self.biases;
+                for sum in &mut sums[..Self::PENDING] {
+                    (oldest, *sum) = (*sum, oldest);
+                }
+                if turn >= Self::PENDING - 1 {
+                    I::finish([oldest], finish, [target], I::LANES);
+                    target = target.wrapping_add(self.channels);
+                }
+            }
+        }
+    }
+
+    /// `sums[age]` is for the output whose window began `age` strides and `phase` columns ago. The
+    /// lines move on by their steps; there are none in the padding.
+    #[inline(always)]
+    unsafe fn add_column(
+        &self,
+        sums: &mut [I::Sum; K],
+        phase: usize,
+        lines: Option<(&mut [*const M::Value; K], &[usize; K])>,
+    ) {
+        let mut values = self.weights[0];
+        match (lines, self.padding) {
+            (Some((lines, steps)), _) => {
+                for part in 0..Self::PARTS {
+                    values[part] = I::values(Self::part(lines, part));
+                }
+                for line in 0..K {
+                    lines[line] = lines[line].wrapping_add(steps[line]);
+                }
+            }
+            (None, Some(blank)) => values = [blank; K],
+            (None, None) => return,
+        }
+        for part in 0..Self::PARTS {
+            for age in 0..Self::PENDING {
+                if age * S + phase < K {
+                    sums[age] = I::add_product(
+                        sums[age],
+                        values[part],
+                        self.weights[part][age * S + phase],
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! ARMv7's NEON, for int8. Stable Rust has neither its intrinsics nor its registers as operands, so
+//! vectors pass between pieces of assembly through memory.
+
+use super::{Isa, Sums, hardware_capabilities, store_first};
+use crate::arithmetic::{Channel, Int8, Limits};
+
+pub struct Armv7;
+
+impl Isa for Armv7 {
+    const LANES: usize = 8;
+
+    #[inline(never)]
+    unsafe fn enter<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+}
+
+pub fn has_neon() -> bool {
+    const HWCAP_NEON: usize = 1 << 12;
+    hardware_capabilities() & HWCAP_NEON != 0
+}
+
+/// Assembly that may use every vector register that a call may.
+macro_rules! neon {
+    ($($line:expr),+; $($operands:tt)*) => {
+        core::arch::asm!(
+            ".fpu neon",
+            $($line,)+
+            $($operands)*
+            out("q0") _, out("q1") _, out("q2") _, out("q3") _,
+            out("q8") _, out("q9") _, out("q10") _, out("q11") _,
+            out("q12") _, out("q13") _, out("q14") _, out("q15") _,
+            options(nostack),
+        )
+    };
+}
+pub(crate) use neon;
+
+/// Multiplies `$values` by a register of multipliers and shifts them by one of counts that are not
+/// positive. `vrshl` rounds halves up, so a negative value that is to be shifted first loses 1.
+macro_rules! scale {
+    ($values:literal, $multipliers:literal, $right:literal, $spare:literal) => {
+        concat!(
+            "vqrdmulh.s32 ",
+            $values,
+            ", ",
+            $values,
+            ", ",
+            $multipliers,
+            "\n",
+            "vand ",
+            $spare,
+            ", ",
+            $values,
+            ", ",
+            $right,
+            "\n",
+            "vsra.s32 ",
+            $values,
+            ", ",
+            $spare,
+            ", #31\n",
+            "vrshl.s32 ",
+            $values,
+            ", ",
+            $values,
+            ", ",
+            $right,
+        )
+    };
+}
+pub(crate) use scale;
+
+impl Sums<Int8> for Armv7 {
+    /// Without the biases, which are added last.
+    type Sum = [i32; 8];
+    type Finish = (*const Channel, *const Limits);
+
+    #[inline(always)]
+    unsafe fn open(channels: *const Channel, limits: &Limits) -> (Self::Sum, Self::Finish) {
+        ([0; 8], (channels, limits))
+    }
+
+    #[inline(always)]
+    unsafe fn finish<const N: usize>(
+        mut sums: [[i32; 8]; N],
+        &(channels, limits): &Self::Finish,
+        to: [*mut i8; N],
+        count: usize,
+    ) {
+        // Four channels at a time, whose results replace their sums.
+        neon!(
+            "vld1.32 {{d30, d31}}, [{limits}]",
+            "vdup.32 q12, d30[1]",
+            "vdup.32 q13, d31[0]",
+            "vdup.32 q14, d31[1]",
+            "vmov.i32 q15, #0",
+            ".irp half, 0, 16",
+            "vld3.32 {{d0, d2, d4}}, [{channels}]!",
+            "vld3.32 {{d1, d3, d5}}, [{channels}]!",
+            "vmin.s32 q3, q2, q15",
+            "vmax.s32 q2, q2, q15",
+            "add {at}, {sums}, #\\half",
+            ".rept {N}",
+            "vld1.32 {{q8}}, [{at}]",
+            "vadd.i32 q8, q8, q0",
+            "vshl.s32 q8, q8, q2",
+            scale!("q8", "q1", "q3", "q9"),
+            "vadd.i32 q8, q8, q12",
+            "vmax.s32 q8, q8, q13",
+            "vmin.s32 q8, q8, q14",
+            "vst1.32 {{q8}}, [{at}], {pitch}",
+            ".endr",
+            ".endr",
+            "mov {at}, {sums}",
+            ".rept {N}",
+            "vld1.32 {{q8, q9}}, [{at}]",
+            "vmovn.i32 d16, q8",
+            "vmovn.i32 d17, q9",
+            "vmovn.i16 d16, q8",
+            "vst1.8 {{d16}}, [{at}], {pitch}",
+            ".endr";
+            N = const N,
+            limits = in(reg) limits,
+            channels = inout(reg) channels => _,
+            sums = in(reg) sums.as_mut_ptr(),
+            pitch = in(reg) size_of::<[i32; 8]>(),
+            at = out(reg) _,
+        );
+        for (results, to) in sums.iter().zip(to) {
+            store_first::<_, _, 8>([results[0], results[1]], to, count);
+        }
+    }
+}
