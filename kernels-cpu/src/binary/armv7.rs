@@ -5,6 +5,7 @@ use pellet_runtime::kernel::{Call, Fault};
 
 use super::broadcast::each_run;
 use super::{ADD_SHIFT, AddParams, portable};
+use crate::nest::Level;
 use crate::simd::armv7::{neon, scale};
 use crate::support::params_and_list;
 
@@ -14,7 +15,7 @@ const LANES: usize = 8;
 ///
 /// The stage has passed [`check_add`](super::check_add), and the CPU has NEON.
 pub unsafe fn add(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
-    let (params, levels) = params_and_list::<AddParams, _>(call)?;
+    let (params, levels) = params_and_list::<AddParams, Level>(call)?;
     let AddParams { addends: [a, b], subtracts, scale, limits } = *params;
     let is_dense = levels.last().is_some_and(|level| level.steps[..2] == [1, 1]);
     if !is_dense || subtracts != 0 || [a.scale, b.scale, scale].iter().any(|it| it.shift > 0) {

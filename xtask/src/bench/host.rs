@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 use pico_args::Arguments;
 
 use super::Model;
+use super::limit::Limit;
+use super::plot::{self, Series};
 use super::table::Comparison;
 use crate::paths;
 use crate::process::Run;
@@ -17,6 +19,7 @@ times on this CPU, beside LiteRT with XNNPACK
   --threads 1,2      Thread counts
   --rounds 5         Rounds after a short first one; each engine's best counts
   --peers litert     Any of litert, onnxruntime and openvino; the last two install about 2 GB
+  --plot FILE        Draw the ratios to the first peer, as SVG
   --compile 'FLAGS'  More flags for `pellet compile`";
 
 const MODELS: &[&str] = &[
@@ -68,19 +71,19 @@ pub fn run(mut args: Arguments) -> Result<()> {
     })?;
     let rounds = args.opt_value_from_str("--rounds")?.unwrap_or(5);
     let flags: String = args.opt_value_from_str("--compile")?.unwrap_or_default();
+    let plot: Option<PathBuf> = args.opt_value_from_str("--plot")?;
     let program = super::pellet(&mut args)?;
     let models = super::models(args, MODELS)?;
     peers.iter().try_for_each(|peer| peer.venv.install())?;
 
     let titles: Vec<_> = peers.iter().map(|peer| peer.title).collect();
     let table = |what, count: &usize| {
-        let plural = if *count == 1 { "" } else { "s" };
-        Comparison::new(format!("{what}, ms, {count} thread{plural}"), &titles)
+        Comparison::new(format!("{what}, ms, {}", threads_in_words(*count)), &titles)
     };
     let mut steady: Vec<_> = threads.iter().map(|count| table("Inference", count)).collect();
     let mut first = table("Open to first result", &threads[0]);
     let mut start_up = table("The same less one inference", &threads[0]);
-    let mut refused = Vec::new();
+    let (mut limit, mut refused) = (or_warn(Limit::measure()), Vec::new());
     for model in &models {
         eprintln!("Timing {}", model.name);
         let blob = super::scratch("host")?.join("model.pellet");
@@ -99,6 +102,9 @@ pub fn run(mut args: Arguments) -> Result<()> {
                 table.push(&model.name, pick(ours) / 1e3, theirs);
             };
             record(&mut steady[index], |it| it.steady);
+            if let Some(limit) = limit.as_mut().filter(|_| count == 1) {
+                limit.push(&model.name, &program, &blob, ours.steady)?;
+            }
             if index == 0 {
                 record(&mut first, |it| it.first);
                 record(&mut start_up, |it| it.start_up);
@@ -112,10 +118,25 @@ pub fn run(mut args: Arguments) -> Result<()> {
         rounds + 1
     );
     steady.iter().chain([&first, &start_up]).for_each(|table| println!("{table}"));
+    limit.iter().filter(|_| threads.contains(&1)).for_each(|limit| println!("{limit}"));
     if !refused.is_empty() {
         println!("Left out, as Pellet does not compile them: {}.", refused.join(", "));
     }
-    Ok(())
+    plot.map_or(Ok(()), |file| draw(&file, titles[0], &threads, &steady))
+}
+
+fn threads_in_words(count: usize) -> String {
+    format!("{count} thread{}", if count == 1 { "" } else { "s" })
+}
+
+fn draw(file: &Path, peer: &str, threads: &[usize], tables: &[Comparison]) -> Result<()> {
+    let series = |(&count, table): (_, &Comparison)| Series {
+        name: threads_in_words(count),
+        ratios: table.ratios(0),
+    };
+    let title = format!("Pellet's time over that of {peer}, on {}. Shorter is faster.", cpu_name());
+    let svg = plot::svg(&title, &threads.iter().zip(tables).map(series).collect::<Vec<_>>());
+    std::fs::write(file, svg).with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// Each contender's best round. A peer that fails drops out.

@@ -3,7 +3,9 @@
 mod boards;
 mod compiler;
 mod host;
+mod limit;
 mod memory;
+mod plot;
 mod python;
 mod sizes;
 mod table;

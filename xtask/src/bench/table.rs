@@ -21,9 +21,15 @@ impl Comparison {
         self.rows.push((model.to_owned(), ours, theirs));
     }
 
+    /// Our ratio to a peer for each model that it runs.
+    pub fn ratios(&self, peer: usize) -> Vec<(String, f64)> {
+        let rows = self.rows.iter();
+        rows.filter_map(|(model, ours, theirs)| Some((model.clone(), ours / theirs[peer]?)))
+            .collect()
+    }
+
     fn geometric_mean(&self, peer: usize) -> Option<f64> {
-        let ratios = self.rows.iter().filter_map(|(_, ours, theirs)| Some(ours / theirs[peer]?));
-        let logs: Vec<_> = ratios.map(f64::ln).collect();
+        let logs: Vec<_> = self.ratios(peer).iter().map(|(_, ratio)| ratio.ln()).collect();
         (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
     }
 }
