@@ -104,11 +104,12 @@ ids! {
     NON_MAX_SUPPRESSION_F32 = 129,
     INVERSE_ROOT_I16 = 130,
 
-    // Layouts for x86-64, from 200. NEON shares the float ones.
+    // Layouts for x86-64, from 200. NEON shares those from 202.
     CONV_I8_UNSIGNED_QUADS = 200,
     DENSE_I8_UNSIGNED_QUADS = 201,
     CONV_F32_BLOCKED = 202,
     DENSE_F32_BLOCKED = 203,
+    ADD_I8_LINEAR = 204,
 
     // Layouts for microcontrollers, from 300. The numbers are a block's channels, and the weights
     // that each channel has side by side.

@@ -40,6 +40,7 @@ pub const PORTABLE: &[&Kernel] = &[
     &conv::blocked::DENSE_I8_QUADS,
     &conv::blocked::CONV_I8_PAIRS,
     &conv::blocked::DENSE_I8_PAIRS,
+    &binary::linear::ADD_I8_LINEAR,
     &binary::BINARY_I32,
     &binary::BINARY_I64,
     &unary::UNARY_F32,

@@ -3,6 +3,7 @@
 //! A target's module takes the layers that it has a layout for, and leaves the rest to [`plain`].
 
 mod blocked;
+mod linear_add;
 mod mcu;
 pub mod plain;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use pellet_kernels_cpu::dense::DenseParams;
 use pellet_kernels_cpu::window::Axis;
 use pellet_runtime::format::KernelId;
 
+pub use self::linear_add::linear_add;
 use crate::Target;
 use crate::graph::Data;
 

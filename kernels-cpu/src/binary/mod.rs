@@ -7,6 +7,7 @@
 #[cfg(all(has_simd, target_arch = "arm"))]
 pub(crate) mod armv7;
 pub mod broadcast;
+pub mod linear;
 #[cfg(mcu)]
 pub(crate) mod mcu;
 mod number;

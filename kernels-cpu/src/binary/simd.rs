@@ -2,11 +2,13 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
 
 use core::cell::Cell;
+use core::marker::PhantomData;
 
 use pellet_runtime::kernel::{Call, Fault, ReadCell};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::broadcast::each_run;
+use super::linear::LinearParams;
 use super::{ADD_SHIFT, AddParams, BinaryOp, BinaryParams, portable};
 use crate::arithmetic::Int8;
 use crate::fixed_point::Scale;
@@ -152,10 +154,45 @@ pub unsafe fn add<I: Ints>(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
     }
 }
 
+struct Linear<I> {
+    params: LinearParams,
+    /// Whether the bounds are narrower than those that storing saturates to.
+    clamps: bool,
+    isa: PhantomData<I>,
+}
+
+impl<I: Ints> Operation<i8> for Linear<I> {
+    #[inline(always)]
+    fn usual(&self) -> Option<Self> {
+        (!self.clamps).then_some(Self { clamps: false, ..*self })
+    }
+
+    #[inline(always)]
+    unsafe fn apply(&self, a: *const i8, b: *const i8, to: *mut i8, count: usize) {
+        let LinearParams { factors, offset, shift, min, max } = self.params;
+        let sums = I::add(I::splat(offset), I::mul(I::load_i8(a), I::splat(factors[0])));
+        let sums = I::add(sums, I::mul(I::load_i8(b), I::splat(factors[1])));
+        let mut values = I::shift_right(sums, I::splat(shift as i32));
+        if self.clamps {
+            values = I::min(I::max(values, I::splat(min)), I::splat(max));
+        }
+        I::store_i8(values, to, count);
+    }
+}
+
+/// # Safety
+///
+/// The stage has passed [`check`](super::linear::check), and the CPU has `I`.
+pub unsafe fn linear<I: Ints>(call: &Call<'_>, _: &mut [u8]) -> Result<(), Fault> {
+    let (&params, levels) = params_and_list::<LinearParams, _>(call)?;
+    let clamps = (params.min, params.max) != (-128, 127);
+    each_vector::<I, i8>(call, levels, &Linear::<I> { params, clamps, isa: PhantomData })
+}
+
 struct Real<I> {
     op: BinaryOp,
     bounds: (f32, f32),
-    isa: core::marker::PhantomData<I>,
+    isa: PhantomData<I>,
 }
 
 impl<I: Floats> Operation<f32> for Real<I> {
@@ -185,7 +222,7 @@ pub unsafe fn float<I: Floats>(call: &Call<'_>, _: &mut [u8]) -> Result<(), Faul
     match BinaryOp::from_code(params.op)? {
         op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div) => {
             let bounds = params.limits.float_range();
-            each_vector::<I, f32>(call, levels, &Real::<I> { op, bounds, isa: Default::default() })
+            each_vector::<I, f32>(call, levels, &Real::<I> { op, bounds, isa: PhantomData })
         }
         _ => portable::run::<f32>(call),
     }

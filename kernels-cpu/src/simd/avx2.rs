@@ -38,6 +38,11 @@ impl Ints for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn mul(a: __m256i, b: __m256i) -> __m256i {
+        _mm256_mullo_epi32(a, b)
+    }
+
+    #[inline(always)]
     unsafe fn min(a: __m256i, b: __m256i) -> __m256i {
         _mm256_min_epi32(a, b)
     }
@@ -50,6 +55,11 @@ impl Ints for Avx2 {
     #[inline(always)]
     unsafe fn shift_left(values: __m256i, counts: __m256i) -> __m256i {
         _mm256_sllv_epi32(values, counts)
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right(values: __m256i, counts: __m256i) -> __m256i {
+        _mm256_srav_epi32(values, counts)
     }
 
     #[inline(always)]

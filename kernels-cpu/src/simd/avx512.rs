@@ -53,6 +53,11 @@ impl<const VNNI: bool> Ints for Avx512<VNNI> {
     }
 
     #[inline(always)]
+    unsafe fn mul(a: __m512i, b: __m512i) -> __m512i {
+        _mm512_mullo_epi32(a, b)
+    }
+
+    #[inline(always)]
     unsafe fn min(a: __m512i, b: __m512i) -> __m512i {
         _mm512_min_epi32(a, b)
     }
@@ -65,6 +70,11 @@ impl<const VNNI: bool> Ints for Avx512<VNNI> {
     #[inline(always)]
     unsafe fn shift_left(values: __m512i, counts: __m512i) -> __m512i {
         _mm512_sllv_epi32(values, counts)
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right(values: __m512i, counts: __m512i) -> __m512i {
+        _mm512_srav_epi32(values, counts)
     }
 
     #[inline(always)]

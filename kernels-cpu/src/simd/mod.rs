@@ -54,10 +54,13 @@ pub trait Ints: Isa {
     unsafe fn splat(value: i32) -> Self::Int;
     unsafe fn add(a: Self::Int, b: Self::Int) -> Self::Int;
     unsafe fn sub(a: Self::Int, b: Self::Int) -> Self::Int;
+    unsafe fn mul(a: Self::Int, b: Self::Int) -> Self::Int;
     unsafe fn min(a: Self::Int, b: Self::Int) -> Self::Int;
     unsafe fn max(a: Self::Int, b: Self::Int) -> Self::Int;
     /// Shifts each lane by its own count, which is below 32.
     unsafe fn shift_left(values: Self::Int, counts: Self::Int) -> Self::Int;
+    /// The same to the right, keeping signs.
+    unsafe fn shift_right(values: Self::Int, counts: Self::Int) -> Self::Int;
     unsafe fn load_i8(from: *const i8) -> Self::Int;
     /// Stores the first `count` lanes, saturated.
     unsafe fn store_i8(values: Self::Int, to: *mut i8, count: usize);

@@ -82,6 +82,11 @@ impl<const DOT: bool> Ints for Neon<2, DOT> {
     }
 
     #[inline(always)]
+    unsafe fn mul(a: Int, b: Int) -> Int {
+        from_fn(|i| vmulq_s32(a[i], b[i]))
+    }
+
+    #[inline(always)]
     unsafe fn min(a: Int, b: Int) -> Int {
         from_fn(|i| vminq_s32(a[i], b[i]))
     }
@@ -94,6 +99,11 @@ impl<const DOT: bool> Ints for Neon<2, DOT> {
     #[inline(always)]
     unsafe fn shift_left(values: Int, counts: Int) -> Int {
         from_fn(|i| vshlq_s32(values[i], counts[i]))
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right(values: Int, counts: Int) -> Int {
+        from_fn(|i| vshlq_s32(values[i], vnegq_s32(counts[i])))
     }
 
     #[inline(always)]

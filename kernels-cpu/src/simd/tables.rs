@@ -43,6 +43,10 @@ const fn add<I: Ints>() -> Kernel {
     kernel(id::ADD_I8, ELEMENTWISE, binary::check_add, binary::simd::add::<I>)
 }
 
+const fn linear_add<I: Ints>() -> Kernel {
+    kernel(id::ADD_I8_LINEAR, ELEMENTWISE, binary::linear::check, binary::simd::linear::<I>)
+}
+
 const fn binary<I: Floats>() -> Kernel {
     kernel(id::BINARY_F32, ELEMENTWISE, binary::check::<f32>, binary::simd::float::<I>)
 }
@@ -129,6 +133,7 @@ macro_rules! full_table {
             depthwise::<crate::arithmetic::Float, $isa, $large, $narrow_float>(id::DEPTHWISE_F32),
             dense::<$layout, $isa>(id::$dense),
             dense::<blocked::Singles, $isa>(id::DENSE_F32_BLOCKED),
+            linear_add::<$isa>(),
             add::<$isa>(),
             binary::<$isa>(),
             pool::<i8, $isa>(id::POOL_I8),

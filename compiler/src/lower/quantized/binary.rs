@@ -13,6 +13,7 @@ use crate::graph::op::{Clamp, Comparison};
 use crate::graph::{Node, Op, Tensor};
 use crate::lower::nest::Broadcast;
 use crate::lower::{Lowering, Outcome, scales};
+use crate::pack;
 
 /// An addition scales three times.
 const WORK: usize = 6;
@@ -35,6 +36,11 @@ pub fn binary(cx: &mut Lowering<'_>, node: &Node, op: BinaryOp, clamp: Clamp) ->
     }
     let ArithmeticParams { operands: addends, scale, limits, .. } = params;
     let sum = AddParams { addends, subtracts: (op == BinaryOp::Sub).into(), scale, limits };
+    if matches!(op, BinaryOp::Add | BinaryOp::Sub)
+        && let Some(linear) = pack::linear_add(&sum, output.elements(), cx.target)
+    {
+        return Broadcast::push(cx, node, id::ADD_I8_LINEAR, linear.as_bytes(), WORK);
+    }
     let (kernel, head) = match op {
         BinaryOp::Add | BinaryOp::Sub => (id::ADD_I8, sum.as_bytes()),
         BinaryOp::Mul => (id::MUL_I8, params.as_bytes()),

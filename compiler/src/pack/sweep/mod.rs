@@ -9,6 +9,7 @@ mod boards;
 mod layers;
 mod trial;
 
+use pellet_kernels_cpu::binary::linear::LinearParams;
 use pellet_kernels_cpu::binary::{AddParams, Addend, BinaryOp, BinaryParams};
 use pellet_kernels_cpu::fixed_point::Scale;
 use pellet_kernels_cpu::id;
@@ -172,6 +173,10 @@ fn elementwise_arithmetic_on_every_tail_and_broadcast() {
         let (subtracts, scale) = (random.between(0, 1), random.scale(-19));
         let params = AddParams { addends, subtracts, scale, limits: random.limits(DType::I8) };
         compare(id::ADD_I8, DType::I8, params.as_bytes(), &mut random);
+        let [a, b, offset] = [(); 3].map(|()| random.between(0, 1 << 23) as i32 - (1 << 22));
+        let (min, max) = (params.limits.min, params.limits.max);
+        let params = LinearParams { factors: [a, b], offset, shift: 22, min, max };
+        compare(id::ADD_I8_LINEAR, DType::I8, params.as_bytes(), &mut random);
     }
 }
 

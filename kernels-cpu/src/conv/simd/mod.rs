@@ -1,6 +1,7 @@
 //! Convolution on application cores: stage a [`Panel`] of input, then multiply it by each block of
 //! the filter, a tile of pixels and channels at a time.
 #![allow(unsafe_op_in_unsafe_fn, reason = "each function states one contract for its whole body")]
+#![allow(clippy::needless_range_loop, reason = "one index serves the sums and their operands")]
 
 #[cfg(target_arch = "arm")]
 mod armv7;

@@ -68,10 +68,16 @@ impl<T> Batch<T> {
         (mut source, source_step): (*const u8, usize),
         (mut target, target_step): (*mut T, usize),
     ) {
-        for at in self.len..self.len + count {
-            self.sources.get_unchecked_mut(at).write(source);
-            self.targets.get_unchecked_mut(at).write(target);
-            (source, target) = (source.wrapping_add(source_step), target.wrapping_add(target_step));
+        // Whole tiles make vector stores. The arrays have room for what that overshoots.
+        let (mut at, end) = (self.len, self.len + count);
+        while at < end {
+            let sources = from_fn(|pixel| source.wrapping_add(pixel.wrapping_mul(source_step)));
+            let targets = from_fn(|pixel| target.wrapping_add(pixel.wrapping_mul(target_step)));
+            self.sources.as_mut_ptr().add(at).cast::<[_; TILE_PIXELS]>().write(sources);
+            self.targets.as_mut_ptr().add(at).cast::<[_; TILE_PIXELS]>().write(targets);
+            source = source.wrapping_add(source_step.wrapping_mul(TILE_PIXELS));
+            target = target.wrapping_add(target_step.wrapping_mul(TILE_PIXELS));
+            at += TILE_PIXELS;
         }
         self.len += count;
     }

@@ -1,5 +1,4 @@
 //! The innermost loops for AVX2 and AVX-512: each step broadcasts four bytes of each pixel.
-#![allow(clippy::needless_range_loop, reason = "one index serves the sums and their operands")]
 
 use core::arch::x86_64::*;
 
@@ -76,7 +75,7 @@ products! {
 
 #[inline(always)]
 unsafe fn broadcast_float<I: Floats>(from: *const f32) -> I::Float {
-    I::splat(*from)
+    I::splat(from.read_unaligned())
 }
 
 #[inline(always)]
@@ -93,8 +92,8 @@ const HALVES: [[u8; 16]; 2] = [
 #[inline(always)]
 unsafe fn widen_256(from: *const __m256i) -> [__m256i; 2] {
     let halves = const { [[HALVES[0]; 2], [HALVES[1]; 2]] };
-    let (quads, [low, high]): (_, [__m256i; 2]) =
-        (from.read_unaligned(), core::mem::transmute(halves));
+    let [low, high]: [__m256i; 2] = core::mem::transmute(halves);
+    let quads = from.read_unaligned();
     [
         _mm256_srai_epi16::<8>(_mm256_shuffle_epi8(quads, low)),
         _mm256_srai_epi16::<8>(_mm256_shuffle_epi8(quads, high)),
@@ -104,8 +103,8 @@ unsafe fn widen_256(from: *const __m256i) -> [__m256i; 2] {
 #[inline(always)]
 unsafe fn widen_512(from: *const __m512i) -> [__m512i; 2] {
     let halves = const { [[HALVES[0]; 4], [HALVES[1]; 4]] };
-    let (quads, [low, high]): (_, [__m512i; 2]) =
-        (from.read_unaligned(), core::mem::transmute(halves));
+    let [low, high]: [__m512i; 2] = core::mem::transmute(halves);
+    let quads = from.read_unaligned();
     [
         _mm512_srai_epi16::<8>(_mm512_shuffle_epi8(quads, low)),
         _mm512_srai_epi16::<8>(_mm512_shuffle_epi8(quads, high)),
