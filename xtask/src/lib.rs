@@ -1,5 +1,6 @@
 //! The tasks behind `cargo xtask`. The test suite shares their view of the checkout and the corpus.
 
+mod arm;
 pub mod bench;
 pub mod c_package;
 pub mod corpus;

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::process::{Run, cargo};
 use crate::python::Venv;
-use crate::{bench, firmware, paths, setup};
+use crate::{arm, bench, firmware, paths, setup};
 
 type Step = (&'static str, fn() -> Result<()>);
 
@@ -21,6 +21,7 @@ const STEPS: &[Step] = &[
     ("clippy", clippy),
     ("firmware", firmware::lint),
     ("tests", tests),
+    ("arm", arm::test),
     ("sizes", bench::check_budgets),
     ("instructions", bench::check_record),
 ];

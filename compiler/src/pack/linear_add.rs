@@ -107,7 +107,8 @@ mod tests {
     }
 
     #[test]
-    fn halves_that_round_away_from_zero_have_none() {
-        assert_eq!(search(&addition(1.0, 2.0, 0)), None);
+    fn halves_still_round_away_from_zero() {
+        let mean = search(&addition(1.0, 2.0, 0)).unwrap();
+        assert_eq!([3, 4, 5].map(|a| mean.apply(a, -17)), [-10, -9, -8]);
     }
 }
