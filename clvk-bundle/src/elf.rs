@@ -8,6 +8,9 @@ use object::{Architecture, Endianness, FileKind, Object, elf};
 
 use crate::{Error, Kind};
 
+/// Intel's NPU driver opens this as it runs, and fails without it.
+const LEVEL_ZERO_LOADER: &str = "libze_loader.so.1";
+
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub architecture: String,
@@ -49,6 +52,11 @@ fn parse_as<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<
             }
             _ => {}
         }
+    }
+    let names_loader =
+        || bytes.split(|&byte| byte == 0).any(|it| it == LEVEL_ZERO_LOADER.as_bytes());
+    if kind == Some(Kind::LevelZero) && names_loader() {
+        facts.needs.push(LEVEL_ZERO_LOADER.into());
     }
     Ok(facts)
 }

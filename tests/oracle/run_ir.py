@@ -36,9 +36,9 @@ def check_order(model: ov.Model, xml: Path) -> None:
         raise ValueError("constants are not in OpenVINO's order")
 
 
-def first_state(port: ov.Output, xml: Path) -> np.ndarray:
+def first_state(index: int, port: ov.Output, xml: Path) -> np.ndarray:
     """A variable's first value, which the file's `rt_info` spells in hexadecimal."""
-    found = re.search(rf'<initial_{port.get_any_name()} value="(\w*)"', xml.read_text())
+    found = re.search(rf'<initial_state_{index} value="(\w*)"', xml.read_text())
     dtype = port.get_element_type().to_dtype()
     if not found:
         return np.zeros(port.get_shape(), dtype)
@@ -48,7 +48,7 @@ def first_state(port: ov.Output, xml: Path) -> np.ndarray:
 def run(core: ov.Core, xml: Path, inputs: list[np.ndarray], outputs: int) -> list[np.ndarray]:
     model = core.read_model(xml)
     check_order(model, xml)
-    state = [first_state(port, xml) for port in model.inputs[len(inputs) :]]
+    state = [first_state(*each, xml) for each in enumerate(model.inputs[len(inputs) :])]
     request = core.compile_model(model, "CPU", SETTINGS).create_infer_request()
     results = []
     for case in range(len(inputs[0])):

@@ -97,13 +97,18 @@ pub fn each(cases: &[Case], mut test: impl FnMut(&Case) -> Result<()>) {
 
 /// The case's blob, compiled with `options` and the case's own shapes.
 pub fn compile(case: &Case, options: &Options) -> Result<Vec<u8>> {
+    Ok(pellet_compiler::compile(&case.model(), &with_shapes(case, options)?)?)
+}
+
+/// `options`, and the case's own shapes.
+pub fn with_shapes(case: &Case, options: &Options) -> Result<Options> {
     let mut options = options.clone();
     for shape in &case.shapes {
         let (name, sizes) = shape.split_once('=').context("a shape has no name")?;
         let sizes = sizes.split('x').map(str::parse).collect::<Result<_, _>>()?;
         options.shapes.insert(name.to_owned(), sizes);
     }
-    Ok(pellet_compiler::compile(&case.model(), &options)?)
+    Ok(options)
 }
 
 /// Runs the case's blob on `kernels`, in a dirty arena of just its size, and checks the outputs.

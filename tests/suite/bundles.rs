@@ -101,3 +101,13 @@ fn staging_replaces_a_bundle_and_nothing_else() {
     bundle(&folder, "stage deps/libinner.so").fails().says(&["neither OpenCL nor Level Zero"]);
     bundle(&folder, "check opencl").succeeds();
 }
+
+#[test]
+fn a_level_zero_driver_brings_the_loader_that_it_opens_as_it_runs() {
+    let folder = scratch();
+    let opens = r#"const char *zeGetGlobalProcAddrTable(void) { return "libze_loader.so.1"; }"#;
+    build(folder.path(), "libdriver.so.1", opens, &[]);
+    build(folder.path(), "deps/libze_loader.so.1", opens, &[]);
+    bundle(&folder, STAGE).succeeds().says(&["level-zero for", "2 files"]);
+    assert!(folder.path().join("level-zero/libze_loader.so.1").is_file());
+}

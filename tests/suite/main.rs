@@ -17,6 +17,7 @@ mod format_page;
 mod idle_channels;
 mod input_files;
 mod low_memory;
+mod npu;
 mod onnx_bad_models;
 mod onnx_models;
 mod onnx_standard;

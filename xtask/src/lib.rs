@@ -6,6 +6,7 @@ pub mod c_package;
 pub mod corpus;
 pub mod firmware;
 pub mod models;
+pub mod npu;
 pub mod paths;
 pub mod process;
 pub mod python;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use pico_args::Arguments;
 use xtask::process::Run;
 use xtask::python::Venv;
-use xtask::{bench, c_package, models, setup, test, wheel};
+use xtask::{bench, c_package, models, npu, setup, test, wheel};
 
 const USAGE: &str = "\
 Usage: cargo xtask TASK
@@ -14,6 +14,7 @@ Usage: cargo xtask TASK
   test [STEP...]    Set up, then run every lint and test, or only the named steps
   bench [SUITE]     Measure Pellet beside its peers; `bench --help` lists the suites
   models [NAME...]  Compare published ONNX models with ONNX Runtime; installs PyTorch
+  npu [MODEL...]    Compile corpus models with Intel's NPU compiler; installs Wine
   c [LIBRARY...]    Build the C package into target/c, with these libraries or all
   wheel [aarch64]   Build the Python wheel; the AArch64 one is then tested under QEMU
   python ARGS...    Run the Python that setup installed, with tests/oracle on its path";
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         Some("test") => test::run(&args.finish()),
         Some("bench") => bench::run(args),
         Some("models") => models::run(&args.finish()),
+        Some("npu") => npu::run(&args.finish()),
         Some("c") => c_package::run(args),
         Some("wheel") => wheel::run(args),
         Some("python") => {

@@ -148,7 +148,8 @@ fn stage(
     }
     fs::create_dir_all(folder).map_err(Error::file(folder))?;
     if let Some(bundle) = &destination.bundle {
-        replace_folder(bundle, &folder.join("opencl"))?;
+        let name = if blob.backend() == Backend::LEVEL_ZERO { "level-zero" } else { "opencl" };
+        replace_folder(bundle, &folder.join(name))?;
     }
     let agent = folder.join("pellet-agent");
     save(&agent, firmware.elf())?;

@@ -107,7 +107,9 @@ impl Device {
             let graphs = Graphs::resolve(|_, at| api::slot(graphs, graph_version, at));
             (graphs, table(PROFILING).map(profiling))
         };
-        let (compiler, formats) = compiler_and_formats(&graphs, handle).map_err(said)?;
+        let (compiler, formats) = compiler_and_formats(&graphs, handle).map_err(|failure| {
+            format!("{failure}; Intel's driver fails so without libze_loader.so.1, which `pellet bundle stage` adds")
+        })?;
         Ok(Self {
             has_mutable_lists: extensions.iter().any(|it| text(&it.name) == MUTABLE_LISTS)
                 && core.update_commands.is_some(),

@@ -10,7 +10,7 @@ mod ports;
 mod power_cuts;
 mod protocol;
 #[cfg(unix)]
-mod pty;
+pub mod pty;
 mod signed;
 mod smoke;
 

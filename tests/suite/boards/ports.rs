@@ -6,9 +6,7 @@ use std::time::{Duration, Instant};
 
 use pellet_compiler::Target;
 use pellet_host::boards::{Board, Firmware, Image};
-use pellet_host::boards::{
-    Client, Emulator, Line, Patience, Pipe, SecretKey, Serial, Slots, simulator,
-};
+use pellet_host::boards::{Client, Emulator, Line, Patience, SecretKey, Serial, Slots, simulator};
 use pellet_tests::{Run, cases, digits, options_for, pellet, scratch};
 
 use super::pty::{Pty, exchange};
@@ -152,15 +150,7 @@ fn a_staged_linux_agent_serves_a_tty_and_replaces_its_file() {
     let unit = fs::read_to_string(moved.join("pellet-agent.service")).unwrap();
     assert!(unit.contains("ExecStart=/opt/pellet/pellet-agent --port /dev/serial0"), "{unit}");
 
-    // Two ports joined like a null-modem cable.
-    let (to_agent, from_host) = std::io::pipe().unwrap();
-    let (to_host, from_agent) = std::io::pipe().unwrap();
-    let ends = [Pipe::new(to_agent, from_agent), Pipe::new(to_host, from_host)];
-    let [agents, hosts] = ends.map(|mut end| {
-        Pty::new(move |heard| {
-            end.send(heard).and_then(|()| end.receive(Duration::ZERO)).unwrap_or_default()
-        })
-    });
+    let [agents, hosts] = Pty::joined();
     let mut agent = std::process::Command::new("qemu-aarch64");
     agent.args(["-L", "/usr/aarch64-linux-gnu"]).arg(moved.join("pellet-agent"));
     let mut agent = agent.args(["--port", &agents.name]).stderr(Stdio::null()).spawn().unwrap();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use pellet_host::boards::Line;
+use pellet_host::boards::{Line, Pipe};
 use serialport::{SerialPort, TTYPort};
 
 const TURN: Duration = Duration::from_millis(2);
@@ -40,6 +40,18 @@ impl Pty {
     /// A port that leads to a board.
     pub fn to(mut board: impl Line + 'static) -> Self {
         Self::new(move |bytes| exchange(&mut board, bytes))
+    }
+
+    /// Two ports joined like a null-modem cable.
+    pub fn joined() -> [Self; 2] {
+        let (to_agent, from_host) = std::io::pipe().unwrap();
+        let (to_host, from_agent) = std::io::pipe().unwrap();
+        let ends = [Pipe::new(to_agent, from_agent), Pipe::new(to_host, from_host)];
+        ends.map(|mut end| {
+            Self::new(move |heard| {
+                end.send(heard).and_then(|()| end.receive(Duration::ZERO)).unwrap_or_default()
+            })
+        })
     }
 
     pub fn flag(&self) -> String {

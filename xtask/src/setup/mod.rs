@@ -1,5 +1,6 @@
 //! Installs what the lists in `xtask/setup` name, and nothing that is already there.
 
+pub mod conda;
 pub mod debian;
 pub mod targets;
 
@@ -16,6 +17,7 @@ pub fn run() -> Result<()> {
     for target in list("targets.txt")? {
         targets::install(&target)?;
     }
+    conda::install(conda::LEVEL_ZERO)?;
     Venv::TESTS.install()
 }
 

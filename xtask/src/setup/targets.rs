@@ -21,10 +21,11 @@ pub fn install(target: &str) -> Result<()> {
     if Command::new("rustup").args(["target", "add", target]).run().is_ok() {
         return Ok(());
     }
-    let outcome = match env::var_os("PELLET_TARGET_INSTALLER") {
-        Some(installer) => Command::new(installer).arg(target).run(),
-        None => build(target, &libraries),
-    };
+    let outcome =
+        match env::var_os("PELLET_TARGET_INSTALLER").filter(|_| !target.contains("windows")) {
+            Some(installer) => Command::new(installer).arg(target).run(),
+            None => build(target, &libraries),
+        };
     outcome.with_context(|| {
         format!(
             "cannot install {target}: run `rustup target add {target}` with a network, install \
@@ -58,7 +59,7 @@ fn build(target: &str, libraries: &Path) -> Result<()> {
     cargo(&format!("build --quiet --release --target-dir out --target {target} {parts}"))
         .current_dir(&package)
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", sources)
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", &sources)
         // These keep the library's private dependencies apart from ours, and allow LTO.
         .env("__CARGO_DEFAULT_LIB_METADATA", "std")
         .env("RUSTFLAGS", "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes")
@@ -69,6 +70,18 @@ fn build(target: &str, libraries: &Path) -> Result<()> {
     // `core` marks the target as installed, so it goes last.
     built.sort_by_key(|file| is(file, "core"));
     fs::create_dir_all(libraries)?;
+    // A MinGW program also links these two objects, which Cargo does not build.
+    for name in ["rsbegin", "rsend"].into_iter().filter(|_| target.ends_with("windows-gnu")) {
+        let mut rustc = Command::new("rustc");
+        rustc.env("RUSTC_BOOTSTRAP", "1").args([
+            "--target",
+            target,
+            "--emit=obj",
+            "-O",
+            "--out-dir",
+        ]);
+        rustc.arg(libraries).arg(sources.join(format!("rtstartup/{name}.rs"))).run()?;
+    }
     for file in built {
         fs::copy(&file, libraries.join(file.file_name().unwrap_or_default()))?;
     }

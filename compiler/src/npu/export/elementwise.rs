@@ -4,7 +4,7 @@ use std::f32::consts::PI;
 
 use pellet_runtime::DType;
 
-use super::Export;
+use super::{Export, Form};
 use crate::graph::Node;
 use crate::graph::op::{BinaryOp, Clamp, Comparison, UnaryOp};
 use crate::npu::net::{Net, Value};
@@ -25,6 +25,14 @@ impl Export<'_> {
     }
 
     pub(super) fn binary(&mut self, node: &Node, op: BinaryOp, clamp: Clamp) {
+        let [a, b] = [0, 1].map(|at| &self.graph[node.inputs[at]].ty);
+        if a.quant.is_some() != b.quant.is_some() && !a.dtype.is_float() {
+            // Beside a plain integer, a quantised one stands for its stored value.
+            let [x, y] = [0, 1].map(|at| self.stored(node.inputs[at], Form::Plain));
+            let stored = binary(&mut self.net, op, x, y);
+            let real = self.real_of(stored, &self.graph[node.outputs[0]].ty, Form::Plain);
+            return self.finish(node, real, Form::Plain, clamp);
+        }
         self.elementwise(node, clamp, |net, operands| binary(net, op, operands[0], operands[1]));
     }
 

@@ -7,6 +7,8 @@ use crate::graph::op::{Clamp, Cut};
 use crate::npu::net::Value;
 
 const PLAIN: Form = Form::Plain;
+/// The model saturates each half of a gate's sum to 16 bits, of which 12 are a fraction.
+const GATE: Clamp = Clamp { min: -8.0, max: 8.0 };
 
 impl Export<'_> {
     pub(super) fn lstm(&mut self, node: &Node, cell_clip: f32) {
@@ -31,6 +33,7 @@ impl Export<'_> {
                 let now = self.cut(from_inputs[gate], &cuts);
                 let now = self.net.reshape(now, &[batch, units]);
                 let before = self.times_transposed(hidden, recurrent[gate]);
+                let [now, before] = [now, before].map(|part| clamp(&mut self.net, part, GATE));
                 self.net.binary("Add", now, before)
             });
             cell = self.next_cell(cell, sums, limits);

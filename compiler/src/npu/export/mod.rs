@@ -80,10 +80,14 @@ pub fn export(graph: &Graph, mut obstacles: Vec<Obstacle>) -> Result<Net, Error>
         obstacles.dedup();
         return Err(Error::Obstacles(obstacles));
     }
-    let outputs = graph.outputs.iter().map(|port| (port.name.clone(), port.tensor));
-    for (name, id) in outputs.chain(states.map(|(at, it)| (format!("next_state_{at}"), it.next))) {
-        let stored = export.stored(id, Form::Plain);
-        export.net.result(&name, stored);
+    for port in &graph.outputs {
+        let stored = export.stored(port.tensor, Form::Plain);
+        export.net.result(&port.name, stored);
+    }
+    for (at, variable) in states {
+        let stored = export.stored(variable.next, Form::Plain);
+        let stored = export.net.reshape(stored, &graph[variable.current].shape);
+        export.net.result(&format!("next_state_{at}"), stored);
     }
     Ok(export.net)
 }

@@ -12,8 +12,15 @@ const PLAIN: Form = Form::Plain;
 
 impl Export<'_> {
     pub(super) fn reshape(&mut self, node: &Node) {
+        let [input, output] = [node.inputs[0], node.outputs[0]].map(|id| &self.graph[id]);
+        if input.ty != output.ty {
+            // It keeps the stored values, whatever they then stand for.
+            let stored = self.stored(node.inputs[0], PLAIN);
+            let stored = self.net.reshape(stored, &output.shape);
+            let real = self.real_of(stored, &output.ty, PLAIN);
+            return self.set(node.outputs[0], real, PLAIN);
+        }
         // Where the two forms hold the same bytes, this spares a second reshape.
-        let input = &self.graph[node.inputs[0]];
         let form =
             if input.elements() == input.channels() { self.form(node.inputs[0]) } else { PLAIN };
         let x = self.real(node.inputs[0], form);
@@ -92,8 +99,12 @@ impl Export<'_> {
             }
         };
         let (before, after): (Vec<_>, Vec<_>) = amounts.into_iter().unzip();
-        let mut inputs = vec![x, self.net.indexes(&before), self.net.indexes(&after)];
-        inputs.extend(node.inputs.get(1).is_some().then(|| self.pad_value(node)));
+        // OpenVINO would add the value if it were left out, and so renumber the constants.
+        let value = match mode {
+            PadMode::Constant => self.pad_value(node),
+            _ => self.net.number_like(x, 0.0),
+        };
+        let inputs = [x, self.net.indexes(&before), self.net.indexes(&after), value];
         let padded = self.net.shaped(
             "Pad",
             format!(r#"pad_mode="{name}""#),
