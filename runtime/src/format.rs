@@ -76,6 +76,8 @@ codes! {
         NPU_PLAN = 32,
         /// Graphs from Intel's compiler, and what they were compiled from.
         NPU_PAYLOAD = 33,
+        /// The stages' OpenCL programs, as Vulkan SPIR-V.
+        OPENCL_PAYLOAD = 48,
     }
 }
 

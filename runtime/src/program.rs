@@ -25,6 +25,14 @@ impl<'a> Program<'a> {
         if blob.backend() != Backend::CPU {
             return Err(Error::WrongBackend(blob.backend()));
         }
+        Self::reference(blob, kernels)
+    }
+
+    /// As [`verify`](Self::verify), for a blob of any device whose stages are those of the CPU. Such
+    /// a device's back end relies on the same checks.
+    #[doc(hidden)]
+    #[inline]
+    pub fn reference(blob: Blob<'a>, kernels: &'a [&'a Kernel]) -> Result<Self, Error> {
         if blob.weights_file().is_some_and(|file| file.len as usize != blob.shared_weights.len()) {
             return Err(Error::MissingWeights);
         }
