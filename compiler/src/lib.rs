@@ -22,6 +22,7 @@ mod graph;
 mod import;
 mod lower;
 mod npu;
+mod opencl;
 mod options;
 mod pack;
 mod passes;
@@ -125,6 +126,9 @@ fn compile_model(
     schedule::order_for_low_peak(&mut stages);
     let mut blob = assemble(&stages, options)?;
     self_test::add(&mut blob, &stages)?;
+    if options.target == Target::OpenCl {
+        opencl::finish(&mut blob, &stages, options)?;
+    }
     Ok(blob)
 }
 

@@ -1,6 +1,7 @@
 //! What a user can ask of the compiler.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::{NpuOptions, Target};
@@ -25,6 +26,8 @@ pub struct Options {
     pub metadata: BTreeMap<String, String>,
     /// What only the NPU targets take.
     pub npu: NpuOptions,
+    /// For OpenCL: a clspv with which to put the programs in the blob, as Vulkan SPIR-V.
+    pub clspv: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -38,6 +41,7 @@ impl Default for Options {
             fuse: true,
             metadata: BTreeMap::new(),
             npu: NpuOptions::default(),
+            clspv: None,
         }
     }
 }

@@ -49,6 +49,8 @@ targets! {
     CortexM55 = "cortex-m55",
     /// RV32IM.
     Riscv32 = "riscv32",
+    /// A GPU, through OpenCL.
+    OpenCl = "opencl",
     /// The Intel NPU in Meteor Lake and Arrow Lake.
     Npu3720 = "npu-3720",
     /// The Intel NPU in Lunar Lake.
@@ -77,6 +79,12 @@ impl Target {
 
     pub(crate) fn is_microcontroller(self) -> bool {
         matches!(self, Self::CortexM0 | Self::CortexM4 | Self::CortexM55 | Self::Riscv32)
+    }
+
+    /// Whether all of a stage's rows are computed at once, in any order. No tensor can then be a ring,
+    /// and no stage can work in place.
+    pub(crate) fn is_parallel(self) -> bool {
+        self == Self::OpenCl
     }
 
     /// What buffers and packed weights start at a multiple of: a word, or a cache line.

@@ -49,6 +49,9 @@ pub enum Error {
     /// An NPU, its driver or its compiler refused.
     #[error(transparent)]
     Npu(#[from] crate::npu::Error),
+    /// An OpenCL device or its driver refused.
+    #[error(transparent)]
+    OpenCl(#[from] crate::opencl::Error),
     /// This build cannot drive the kind of device that the blob was compiled for.
     #[error(
         "the blob was compiled for {}, which this build cannot drive; compile it for the CPU",

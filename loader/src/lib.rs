@@ -18,6 +18,7 @@ mod device_memory;
 pub mod drivers;
 mod error;
 pub mod npu;
+pub mod opencl;
 mod owned_blob;
 mod pages;
 mod profile;

@@ -72,6 +72,12 @@ impl OwnedBlob {
         *self.0.borrow_dependent()
     }
 
+    /// The weights that the blob names, or none if they were not supplied.
+    pub(crate) fn shared_weights(&self) -> &[u8] {
+        let len = self.blob().weights_file().map_or(0, |file| file.len as usize);
+        self.0.borrow_owner().1.as_deref().and_then(|file| file.get(..len)).unwrap_or_default()
+    }
+
     fn parse(bytes: Mmap) -> Result<Self, pellet_runtime::Error> {
         let parsed = Arc::new(Parsed::try_new(bytes, |bytes| Blob::parse(bytes))?);
         Ok(Self(Arc::new(Joined::new((parsed, None), |(parsed, _)| *parsed.borrow_dependent()))))

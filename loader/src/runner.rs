@@ -9,6 +9,7 @@ use pellet_runtime::{Blob, Descriptor, Pipeline, Progress};
 
 use crate::cpu::Cpu;
 use crate::npu::Npu;
+use crate::opencl::{Context, Gpu};
 use crate::{Device, DeviceMemory, Error, OwnedBlob, Profile, pages};
 
 /// How a blob is to be run.
@@ -81,6 +82,7 @@ impl Runner {
         options.device.admit(backend)?;
         match backend {
             Backend::CPU => Ok(Self(Box::new(Cpu::new(blob, options)?))),
+            Backend::OPENCL => Ok(Self(Box::new(Gpu::new(blob, &Context::open(options)?)?))),
             Backend::LEVEL_ZERO => Ok(Self(Box::new(Npu::new(blob, options)?))),
             other => Err(Error::NoBackend(other)),
         }

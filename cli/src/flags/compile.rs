@@ -44,6 +44,10 @@ pub struct CompileFlags {
     #[arg(long)]
     no_fuse: bool,
 
+    /// For opencl: precompile the kernels with this clspv, for a clvk that has no compiler
+    #[arg(long, value_name = "PROGRAM")]
+    clspv: Option<std::path::PathBuf>,
+
     /// Text to store in the blob
     #[arg(long = "meta", value_name = "KEY=VALUE", value_parser = entry)]
     metadata: Vec<(String, String)>,
@@ -65,6 +69,7 @@ impl CompileFlags {
             .or_else(|| Some(Ram::Bytes(board?.ram_budget()? as usize)))
             .unwrap_or_default();
         options.keep_inputs = self.keep_inputs;
+        options.clspv = self.clspv.clone();
         options.fuse = !self.no_fuse;
         options.metadata = self.metadata.iter().cloned().collect();
         options.npu = self.npu.options();

@@ -1,6 +1,8 @@
 //! Lays sections out as a blob.
 
-use pellet_runtime::format::{self, Header, Section, SectionFlags, SectionKind, Span};
+use std::mem::offset_of;
+
+use pellet_runtime::format::{self, Backend, Header, Plan, Section, SectionFlags, SectionKind, Span};
 use zerocopy::IntoBytes;
 
 use crate::Error;
@@ -33,6 +35,14 @@ impl Writer {
     /// Adds a section that a reader may skip. An empty one is left out.
     pub fn optional(&mut self, kind: SectionKind, bytes: impl Into<Vec<u8>>) {
         self.add(kind, 0, bytes.into());
+    }
+
+    /// Hands the blob to another kind of device.
+    pub fn set_backend(&mut self, backend: Backend) {
+        let plans = self.sections.iter_mut().filter(|(kind, ..)| *kind == SectionKind::PLAN);
+        for (.., bytes) in plans {
+            bytes[offset_of!(Plan, backend)..][..size_of::<Backend>()].copy_from_slice(backend.as_bytes());
+        }
     }
 
     fn add(&mut self, kind: SectionKind, flags: u16, bytes: Vec<u8>) {

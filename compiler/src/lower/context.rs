@@ -141,6 +141,8 @@ impl<'a> Lowering<'a> {
         let mut stages = Stages { list, ..self.stages };
         if self.options.fuse {
             strided_view::read_slices_in_place(&mut stages);
+        }
+        if self.options.fuse && !self.target.is_parallel() {
             state_ring::rotate_histories(&mut stages);
         }
         Ok(stages)

@@ -25,7 +25,7 @@ pub fn pack(layer: &Layer, target: Target) -> Option<Packed> {
     match (&layer.weights, target) {
         (
             Weights::Float { values, biases },
-            Target::X86_64 | Target::Aarch64 | Target::Aarch64Dotprod,
+            Target::X86_64 | Target::Aarch64 | Target::Aarch64Dotprod | Target::OpenCl,
         ) => Some(lay_out::<Singles>(
             layer,
             values,

@@ -51,6 +51,7 @@ pub fn plan<'a>(storage: &'a Storage<'a>, options: &Options) -> Result<MemoryPla
     let state_bytes = storage.stages.state_layout(storage.alignment).1;
     let at_once: Vec<_> = (0..storage.stages.list.len()).map(Cut::at_once).collect();
     let fastest = MemoryPlan::new(storage, &at_once, QUICK_TRIES, 0);
+    let fit = if options.target.is_parallel() { place_carefully } else { fit };
     let plan = match options.ram {
         Ram::Min => fit(storage, &at_once, 0),
         Ram::Bytes(budget) if fastest.arena_bytes + state_bytes > budget => {
@@ -67,9 +68,13 @@ pub fn plan<'a>(storage: &'a Storage<'a>, options: &Options) -> Result<MemoryPla
     Ok(plan)
 }
 
+fn place_carefully<'a>(storage: &'a Storage<'a>, cuts: &[Cut], budget: usize) -> MemoryPlan<'a> {
+    MemoryPlan::new(storage, cuts, CAREFUL_TRIES, budget)
+}
+
 /// The fastest plan whose arena is within `budget`, or else the smallest.
 fn fit<'a>(storage: &'a Storage<'a>, at_once: &[Cut], budget: usize) -> MemoryPlan<'a> {
-    let attempt = |cuts: &[Cut]| MemoryPlan::new(storage, cuts, CAREFUL_TRIES, budget);
+    let attempt = |cuts: &[Cut]| place_carefully(storage, cuts, budget);
     let mut smallest = attempt(at_once);
     if smallest.arena_bytes <= budget {
         return smallest;

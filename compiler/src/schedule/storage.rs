@@ -92,8 +92,9 @@ impl<'a> Storage<'a> {
             store.last_stage = store.last_stage.filter(|_| !options.keep_inputs);
         }
         for (index, stage) in stages.list.iter().enumerate() {
-            if let Some(reused) =
-                storage.reusable_input(stage, |buffer| last_users[buffer.0] == index)
+            if !options.target.is_parallel()
+                && let Some(reused) =
+                    storage.reusable_input(stage, |buffer| last_users[buffer.0] == index)
             {
                 storage.store_indexes[stage.outputs[0].view.buffer.0] = Some(reused);
             }

@@ -16,7 +16,6 @@ pub(crate) struct Library {
     pub path: PathBuf,
     pub origin: Origin,
     /// The bundle that it is part of.
-    #[allow(dead_code, reason = "only a driver that has tools needs it")]
     pub bundle: Option<Bundle>,
 }
 

@@ -11,7 +11,7 @@ use crate::Options;
 type Surveyor = fn(&Options) -> Survey;
 
 const KINDS: &[(Backend, Surveyor)] =
-    &[(Backend::CPU, cpu), (Backend::LEVEL_ZERO, crate::npu::survey)];
+    &[(Backend::CPU, cpu), (Backend::OPENCL, crate::opencl::survey), (Backend::LEVEL_ZERO, crate::npu::survey)];
 
 /// What was found of one kind of device.
 #[derive(Clone, Debug)]

@@ -1,0 +1,69 @@
+// The CPU kernels' fixed-point rounding, in 32-bit arithmetic.
+
+// Signed arithmetic that wraps.
+#define PLUS(a, b) as_int(as_uint(a) + as_uint(b))
+#define MINUS(a, b) as_int(as_uint(a) - as_uint(b))
+#define TIMES(a, b) as_int(as_uint(a) * as_uint(b))
+#define LEFT(a, count) as_int(as_uint(a) << (count))
+
+// a * b / 2^31, with halves rounded up.
+INLINE int high_mul(int a, int b) {
+    uint low = as_uint(a) * as_uint(b);
+    int rounded = as_int((as_uint(mul_hi(a, b)) << 1) + (((low >> 30) + 1) >> 1));
+    return rounded == INT_MIN ? INT_MAX : rounded;
+}
+
+// value / 2^shift, with halves rounded away from zero.
+INLINE int rounding_right(int value, uint shift) {
+    int mask = as_int((1u << shift) - 1);
+    return (value >> shift) + ((value & mask) > (mask >> 1) + (value < 0 ? 1 : 0) ? 1 : 0);
+}
+
+INLINE int rounding_divide(int sum, uint count) {
+    int magnitude = count == 0 ? 0 : as_int((abs(sum) + count / 2) / count);
+    return sum < 0 ? -magnitude : magnitude;
+}
+
+INLINE int saturating_left(int value, uint shift) {
+    int shifted = LEFT(value, shift);
+    return shifted >> shift == value ? shifted : value < 0 ? INT_MIN : INT_MAX;
+}
+
+INLINE int saturate_i16(int value) {
+    return clamp(value, -32768, 32767);
+}
+
+INLINE int scaled(int value, int2 scale) {
+    return rounding_right(high_mul(LEFT(value, max(scale.y, 0)), scale.x), max(-scale.y, 0));
+}
+
+// The scaling of 64-bit sums: a 16-bit multiplier, and one rounding.
+INLINE int scaled_wide(Wide sum, int2 scale) {
+    int multiplier = min(((scale.x >> 15) + 1) >> 1, 32767);
+    Wide halves = wide_right(wide_mul(sum, widen(multiplier)), (14 - scale.y) & 63);
+    return as_int(wide_right(wide_add(halves, widen(1)), 1).x);
+}
+
+#define WIDE_CHANNEL_BYTES 20
+
+// Adds the bias of the `WideChannel` at an address, and scales.
+INLINE int wide_channel(global uint *m, uint address, Wide sum) {
+    int2 scale = as_int2(load_wide(m, address + 8));
+    sum = wide_add(sum, load_wide(m, address));
+    return WORD(address + 16) != 0 ? scaled(as_int(sum.x), scale) : scaled_wide(sum, scale);
+}
+
+INLINE int quantized(int value, int4 limits) {
+    return min(max(PLUS(value, limits.y), limits.z), limits.w);
+}
+
+// 1 / (1 + x) for x in 0..1, both with 31 fraction bits, by three Newton steps.
+INLINE int one_over_one_plus(int x) {
+    int half_denominator = (x >> 1) + (1 << 30);
+    int estimate = 1515870810 + high_mul(half_denominator, -1010580540);
+    for (uint step = 0; step < 3; step++) {
+        int error = MINUS(1 << 29, high_mul(half_denominator, estimate));
+        estimate = PLUS(estimate, saturating_left(high_mul(estimate, error), 2));
+    }
+    return saturating_left(estimate, 1);
+}

@@ -1,0 +1,74 @@
+// Convolution, DEPTHWISE and DENSE layers with the plain layouts, for values of type IN. OFFSET
+// weights have a zero point.
+
+#if IN == F32
+typedef float Sum;
+#else
+// For int16, a `Wide`. For int8, the sums of the products and of the values.
+typedef uint2 Sum;
+#endif
+
+// Adds one tap's products: `count` values from an address, unless it is in the padding.
+INLINE Sum add_tap(global uint *m, Sum sum, bool is_inside, uint values, uint weights, uint count,
+                   int padding) {
+#if IN == F32
+    for (uint i = 0; is_inside && i < count; i++) sum += FLOAT(values, i) * FLOAT(weights, i);
+#else
+#if IN == I8 && !DEPTHWISE
+    if (((values | weights | count) & 3) == 0) {
+        for (uint i = 0; i < count; i += 4) {
+            uint four = is_inside ? WORD(values + i) : (padding & 255) * 0x01010101u;
+            uint factors = WORD(weights + i);
+#pragma unroll
+            for (uint lane = 0; lane < 4; lane++) {
+                int value = signed_byte(four, lane);
+                sum += (uint2)(value * signed_byte(factors, lane), OFFSET ? value : 0);
+            }
+        }
+        return sum;
+    }
+#endif
+    for (uint i = 0; i < count; i++) {
+        int value = is_inside ? ELEMENT(IN, values, i) : padding;
+        int product = value * ELEMENT(I8, weights, i);
+        sum = IN == I16 ? wide_add(sum, widen(product)) : sum + (uint2)(product, value);
+    }
+#endif
+    return sum;
+}
+
+INLINE int finish(CONTEXT, Sum sum, uint channel, int4 limits) {
+#if IN == F32
+    return as_int(limit_float(sum + FLOAT(s->in2.start, channel), limits));
+#elif IN == I16
+    return quantized(wide_channel(m, s->in2.start + channel * WIDE_CHANNEL_BYTES, sum), limits);
+#else
+    uint constants = s->in2.start + channel * (OFFSET ? 16 : 12);
+    uint total = sum.x + WORD(constants) - (OFFSET ? sum.y * WORD(constants + 12) : 0);
+    return quantized(scaled(as_int(total), as_int2(load_wide(m, constants + 4))), limits);
+#endif
+}
+
+INLINE int element(CONTEXT, uint row, uint column) {
+    const uint weight_bytes = IN == F32 ? 4 : 1;
+    Axis down = DOWN, across = ACROSS;
+    int4 limits = LAYER_LIMITS;
+    uint groups = GROUPS, inputs = DEPTHWISE ? 1 : IN_CHANNELS, channels = groups * OUT_CHANNELS;
+    uint x = column / channels, channel = column - x * channels, group = channel / OUT_CHANNELS;
+    uint picture = row / down.output, y = row - picture * down.output;
+    uint first = DEPTHWISE ? channel : channel * down.taps * across.taps * inputs;
+    uint weights = s->in1.start + first * weight_bytes;
+    Sum sum = 0;
+    for (uint tap_y = 0; tap_y < down.taps; tap_y++) {
+        uint line = SOURCE(down, y, tap_y);
+        for (uint tap_x = 0; tap_x < across.taps; tap_x++) {
+            uint pixel = SOURCE(across, x, tap_x);
+            uint values = ROW(in0, picture * down.input + line)
+                + (pixel * groups + group) * inputs * SIZE(IN);
+            bool is_inside = line < down.input && pixel < across.input;
+            sum = add_tap(m, sum, is_inside, values, weights, inputs, limits.x);
+            weights += (DEPTHWISE ? channels : inputs) * weight_bytes;
+        }
+    }
+    return finish(HERE, sum, channel, limits);
+}

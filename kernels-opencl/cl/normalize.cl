@@ -1,0 +1,133 @@
+// Quantised functions of whole vectors. Each has a `summary` of a vector, which an invocation keeps
+// for as long as it stays in that vector, and a `result` for one value.
+
+#define SOFTMAX 0
+#define LOG_SOFTMAX 1
+#define L2_NORMALIZE 2
+#define ROOT_HALF 1518500250
+
+enum { DEPTH, ZERO_POINT, SCALE, INVERSE = 4 };
+
+INLINE int largest_of(CONTEXT, uint values) {
+    int largest = INT_MIN;
+    for (uint i = 0; i < PARAM(DEPTH); i++) largest = max(largest, ELEMENT(IN, values, i));
+    return largest;
+}
+
+// For int8, from the table of `extra` entries in input 1.
+INLINE int exponential(CONTEXT, uint distance) {
+#if IN == I8
+    return distance < s->extra ? ELEMENT(I32, s->in1.start, distance) : 0;
+#else
+    int exponent = scaled(-as_int(distance), SCALE_PARAM(SCALE));
+    return sampled_i16(m, s->in1.start, saturate_i16(PLUS(exponent, 32767)));
+#endif
+}
+
+INLINE uint sum_of_exponentials(CONTEXT, uint values, int largest) {
+    uint sum = 0;
+    for (uint i = 0; i < PARAM(DEPTH); i++) {
+        int term = exponential(HERE, largest - ELEMENT(IN, values, i));
+        sum += IN == I8 ? rounding_right(term, 12) : term;
+    }
+    return sum;
+}
+
+#if FUNCTION == SOFTMAX && IN == I8
+
+INLINE int4 summary(CONTEXT, uint values) {
+    int largest = largest_of(HERE, values);
+    uint sum = sum_of_exponentials(HERE, values, largest), headroom = clz(sum);
+    int shift = max(43 - 8 * OUT_BYTES - as_int(headroom), 0);
+    return (int4)(0, largest, one_over_one_plus(LEFT(sum, headroom) & INT_MAX), shift);
+}
+
+INLINE int result(CONTEXT, int4 known, int value) {
+    const int levels = 1 << 8 * OUT_BYTES;
+    int share = high_mul(known.z, exponential(HERE, known.y - value));
+    return clamp(known.w < 32 ? rounding_right(share, known.w) : 0, 0, levels - 1) - levels / 2;
+}
+
+#elif FUNCTION == SOFTMAX
+
+INLINE int4 summary(CONTEXT, uint values) {
+    int largest = largest_of(HERE, values);
+    uint sum = sum_of_exponentials(HERE, values, largest), bits = 31 - clz(max(sum, 2u));
+    int mantissa = as_int(((sum << (31 - bits) >> 14) + 1) >> 1);
+    return (int4)(0, largest, sampled_i16(m, s->in2.start, saturate_i16(mantissa - (3 << 15))), bits);
+}
+
+INLINE int result(CONTEXT, int4 known, int value) {
+    int halves = exponential(HERE, known.y - value) * known.z >> (known.w - 1);
+    return clamp((halves + 1) >> 1, 0, 32767);
+}
+
+#elif FUNCTION == LOG_SOFTMAX
+
+// The natural logarithm, with 26 fraction bits, of a number from 1 with 19.
+INLINE int logarithm(int x) {
+    const int centre = 1805811301;
+    x = max(x, 1);
+    int even = clz(x), odd = clz(high_mul(x, ROOT_HALF)) - 1;
+    int even_rest = saturating_left(high_mul(saturating_left(x, even - 1), ROOT_HALF), 1);
+    int rest = min(even_rest, saturating_left(x, odd));
+    int quarters = max(4 * (12 - even) + 1, 4 * (12 - odd) - 1);
+    int mean = as_int((as_uint(rest) + centre + 1) >> 1);
+    int offset = TIMES(MINUS(rest, centre), 2), square = high_mul(offset, offset);
+    int dividend = PLUS(high_mul(offset, rest), high_mul(high_mul(offset, square), 117049297));
+    int series = PLUS(PLUS(1057819769, offset), high_mul(127690142, square));
+    int divisor = PLUS(high_mul(mean, series), high_mul(638450708, offset));
+    int log_rest = high_mul(rounding_right(dividend, 6), one_over_one_plus(divisor));
+    return saturating_left(PLUS(high_mul(LEFT(quarters, 23), 1488522236), log_rest), 1);
+}
+
+INLINE int4 summary(CONTEXT, uint values) {
+    int largest = largest_of(HERE, values);
+    int log_sum = logarithm(as_int(sum_of_exponentials(HERE, values, largest)));
+    return (int4)(0, largest, log_sum, scaled(PLUS(log_sum, INT_MIN), SCALE_PARAM(INVERSE)));
+}
+
+INLINE int result(CONTEXT, int4 known, int value) {
+    int difference = value - known.y;
+    if (as_uint(-difference) >= s->extra || difference <= known.w) return -128;
+    int exact = MINUS(scaled(difference, SCALE_PARAM(SCALE)), known.z);
+    return clamp(rounding_right(exact, 22) + 127, -128, 127);
+}
+
+#else
+
+// 1 / sqrt(x) as a scale, by five Newton steps.
+INLINE int2 inverse_root(int x) {
+    if (x <= 1) return (int2)(INT_MAX, 0);
+    int pairs = (clz(x) - 1) / 2 - 1, estimate = 1 << 28;
+    int halved = rounding_right((pairs < 0 ? x >> 2 : x << 2 * pairs) >> 1, 1);
+    for (uint step = 0; step < 5; step++) {
+        int cube = saturating_left(high_mul(high_mul(estimate, estimate), estimate), 6);
+        estimate = saturating_left(MINUS(high_mul(3 << 27, estimate), high_mul(halved, cube)), 3);
+    }
+    return (int2)(LEFT(high_mul(estimate, ROOT_HALF), max(pairs - 11, 0)), min(pairs - 11, 0));
+}
+
+INLINE int4 summary(CONTEXT, uint values) {
+    uint sum = 0;
+    for (uint i = 0; i < PARAM(DEPTH); i++) {
+        uint centred = ELEMENT(IN, values, i) - PARAM(ZERO_POINT);
+        sum += centred * centred;
+    }
+    return (int4)(0, 0, inverse_root(as_int(sum)) + (int2)(0, 7));
+}
+
+INLINE int result(CONTEXT, int4 known, int value) {
+    return clamp(scaled(MINUS(value, PARAM(ZERO_POINT)), known.zw), -128, 127);
+}
+
+#endif
+
+INLINE int element(CONTEXT, uint row, uint column) {
+    uint place = column % PARAM(DEPTH), values = ROW(in0, row) + (column - place) * SIZE(IN);
+    if (s->memo_address != values) {
+        int4 found = summary(HERE, values);
+        s->memo_address = values, s->memo[0] = found.y, s->memo[1] = found.z, s->memo[2] = found.w;
+    }
+    return result(HERE, (int4)(0, s->memo[0], s->memo[1], s->memo[2]), ELEMENT(IN, values, place));
+}

@@ -1,0 +1,5 @@
+// Copies input 0 as it is.
+
+INLINE uint chosen(CONTEXT, uint row, uint column) {
+    return ROW(in0, row) + column * OUT_BYTES;
+}

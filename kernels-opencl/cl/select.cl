@@ -1,0 +1,9 @@
+// Takes input 1 where input 0 holds, and input 2 elsewhere.
+
+enum { LEVELS = 1 };
+
+INLINE uint chosen(CONTEXT, uint row, uint column) {
+    uint4 at = cursors(HERE, LEVELS, column);
+    bool holds = ELEMENT(U8, ROW(in0, row), at.x) != 0;
+    return holds ? ROW(in1, row) + at.y * OUT_BYTES : ROW(in2, row) + at.z * OUT_BYTES;
+}

@@ -1,0 +1,23 @@
+//! Pellet's OpenCL kernels, and the launches that run a blob's stages on them. It calls no driver,
+//! so the compiler and the loader share it.
+//!
+//! An OpenCL blob has the stages, parameter records and operands of a CPU blob, and is checked by
+//! the CPU kernels' own checks. A [`Plan`] maps it onto one buffer, and turns each stage into
+//! [`Launch`]es of small [`Program`]s.
+//!
+//! Every kernel fits a Raspberry Pi's GPU: it has only 32-bit arithmetic, no local memory, two buffer
+//! arguments and 112 bytes of scalars, takes groups of any size, and shares no word between
+//! invocations.
+#![forbid(unsafe_code)]
+
+mod launch;
+mod layers;
+mod manifest;
+mod moves;
+pub mod payload;
+mod plan;
+mod program;
+
+pub use launch::Launch;
+pub use plan::{Layout, Plan, Refusal};
+pub use program::{ENTRY_POINT, Program, Style};

@@ -1,0 +1,208 @@
+//! The launches that do the work of each kernel ID.
+//!
+//! Unless a function here says otherwise, a kernel's operands are the stage's own, in their order.
+
+use pellet_kernels_cpu::cast::CastParams;
+use pellet_kernels_cpu::compare::SelectParams;
+use pellet_kernels_cpu::id;
+use pellet_kernels_cpu::index::IndexParams;
+use pellet_kernels_cpu::quantized::elementwise::Types;
+use pellet_kernels_cpu::quantized::lstm::LstmParams;
+use pellet_kernels_cpu::reduce::Slabs;
+use pellet_kernels_cpu::resample::ResampleParams;
+use pellet_kernels_cpu::unary::{Function, UnaryParams};
+use pellet_runtime::DType::{self, Bf16, F16, F32, I8, I16, I32, I64, U8};
+use pellet_runtime::kernel::{Fault, Stage};
+use zerocopy::FromBytes;
+
+use crate::launch::{Arguments, Launch, OUTPUT, View};
+use crate::program::{Conversion, Family, Kind, Normalization, Style};
+use crate::{layers, moves};
+
+/// A stage that has passed its CPU kernel's check.
+pub struct Job<'a> {
+    pub stage: Stage<'a>,
+    pub arguments: Arguments,
+    /// All its inputs, which may be more than a kernel takes.
+    pub inputs: Vec<View>,
+    pub style: Style,
+}
+
+impl Job<'_> {
+    pub fn launches(&self) -> Result<Vec<Launch>, Fault> {
+        match self.stage.record().kernel {
+            id::COPY => moves::launches(&self.stage, &self.arguments, &self.inputs),
+            id::TOP_K_I8 => self.top_k(I8),
+            id::TOP_K_F32 => self.top_k(F32),
+            id::TOP_K_I32 => self.top_k(I32),
+            id::TOP_K_I64 => self.top_k(I64),
+            id::LSTM_I8 => self.lstm(I8),
+            id::LSTM_I16 => self.lstm(I16),
+            _ => self.only_launch().map(|launch| vec![launch]),
+        }
+    }
+
+    fn only_launch(&self) -> Result<Launch, Fault> {
+        let Self { stage, arguments, style, .. } = self;
+        match stage.record().kernel {
+            id::CONV_F32_BLOCKED => layers::blocked(stage, arguments, Family::Conv, *style),
+            id::DENSE_F32_BLOCKED => layers::blocked(stage, arguments, Family::Dense, *style),
+            id::DEPTHWISE_F32 => layers::depthwise(stage, arguments, *style),
+            id::SOFTMAX_F32 => {
+                let View { rows, row_bytes, .. } = arguments.output();
+                Ok(arguments.launch(Kind::Softmax, rows * (row_bytes / 4 / self.head::<u32>()?)))
+            }
+            id::SOFTMAX_I8 => self.normalize(Normalization::Softmax, I8, 1),
+            id::SOFTMAX_I8_I16 => self.normalize(Normalization::Softmax, I8, 2),
+            id::SOFTMAX_I16 => self.normalize(Normalization::Softmax, I16, 2),
+            id::LOG_SOFTMAX_I8 => self.normalize(Normalization::LogSoftmax, I8, 1),
+            id::L2_NORMALIZE_I8 => self.normalize(Normalization::L2, I8, 1),
+            id::REDUCE_F32 => self.each_column(Kind::Reduce(F32)),
+            id::REDUCE_I32 => self.each_column(Kind::Reduce(I32)),
+            id::REDUCE_I64 => self.each_column(Kind::Reduce(I64)),
+            id::SCATTER_F32 => self.scatter(F32),
+            id::SCATTER_I32 => self.scatter(I32),
+            id::SCATTER_I64 => self.scatter(I64),
+            id::NON_MAX_SUPPRESSION_F32 => Ok(arguments.launch(Kind::Suppression, 1)),
+            _ => arguments.each_element(self.element_kind()?),
+        }
+    }
+
+    /// The program of a stage whose elements are computed one by one.
+    fn element_kind(&self) -> Result<Kind, Fault> {
+        let layer = |family, dtype| Kind::Layer { family, dtype, has_offset: false };
+        let offset = |family| Kind::Layer { family, dtype: I8, has_offset: true };
+        Ok(match self.stage.record().kernel {
+            id::CONV_I8 => layer(Family::Conv, I8),
+            id::CONV_I16 => layer(Family::Conv, I16),
+            id::CONV_F32 => layer(Family::Conv, F32),
+            id::DEPTHWISE_I8 => layer(Family::Depthwise, I8),
+            id::DEPTHWISE_I16 => layer(Family::Depthwise, I16),
+            id::DENSE_I8 => layer(Family::Dense, I8),
+            id::DENSE_I16 => layer(Family::Dense, I16),
+            id::DENSE_F32 => layer(Family::Dense, F32),
+            id::CONV_OFFSET_I8 => offset(Family::Conv),
+            id::DEPTHWISE_OFFSET_I8 => offset(Family::Depthwise),
+            id::DENSE_OFFSET_I8 => offset(Family::Dense),
+            id::POOL_I8 => Kind::Pool(I8),
+            id::POOL_U8 => Kind::Pool(U8),
+            id::POOL_I16 => Kind::Pool(I16),
+            id::POOL_F32 => Kind::Pool(F32),
+            id::MEAN_I8 => Kind::Mean(I8),
+            id::MEAN_U8 => Kind::Mean(U8),
+            id::MEAN_I16 => Kind::Mean(I16),
+            id::MEAN_F32 => Kind::Mean(F32),
+            id::ADD_I8 => Kind::Add,
+            id::MUL_I8 | id::ARITHMETIC_I8 => Kind::Arithmetic(I8),
+            id::ARITHMETIC_I16 => Kind::Arithmetic(I16),
+            id::BINARY_F32 => Kind::Binary(F32),
+            id::BINARY_I32 => Kind::Binary(I32),
+            id::BINARY_I64 => Kind::Binary(I64),
+            id::COMPARE_F32 => Kind::Compare(F32),
+            id::COMPARE_I32 => Kind::Compare(I32),
+            id::COMPARE_I64 => Kind::Compare(I64),
+            id::SELECT => Kind::Select(self.head::<SelectParams>()?.size),
+            id::UNARY_F32 => Kind::Unary { is_rare: is_rare(self.stage.params()?)? },
+            id::CAST => self.cast()?,
+            id::LOOKUP_8 => Kind::Convert(Conversion::Lookup, 1),
+            id::FLIP_SIGN_8 => Kind::Convert(Conversion::FlipSign, 1),
+            id::CURVE_I16 => Kind::Convert(Conversion::Curve, 2),
+            id::QUANTIZE => self.convert(Conversion::Quantize)?,
+            id::DEQUANTIZE => self.convert(Conversion::Dequantize)?,
+            id::REQUANTIZE => self.convert(Conversion::Requantize)?,
+            id::MATMUL_F32 => Kind::MatMul(F32),
+            id::MATMUL_I8 => Kind::MatMul(I8),
+            id::MATMUL_I16 => Kind::MatMul(I16),
+            id::GATHER => Kind::Gather(self.moved_bytes(self.head::<IndexParams>()?.slice)),
+            id::RESAMPLE_F32 => Kind::Resample,
+            id::RESAMPLE_NEAREST => {
+                Kind::Nearest(self.moved_bytes(self.head::<ResampleParams>()?.channels))
+            }
+            id::BILINEAR_I8 => Kind::Bilinear(I8),
+            id::BILINEAR_I16 => Kind::Bilinear(I16),
+            _ => return Err(Fault::Mismatch),
+        })
+    }
+
+    /// The start of the parameter record.
+    fn head<T: FromBytes>(&self) -> Result<T, Fault> {
+        let head = T::read_from_prefix(self.stage.params::<[u8]>()?);
+        head.map(|(head, _)| head).map_err(|_| Fault::Mismatch)
+    }
+
+    /// A word if pieces of this size can be moved as words, and else a byte.
+    fn moved_bytes(&self, piece: u32) -> u32 {
+        let (input, output) = (self.arguments.operands[0], self.arguments.output());
+        if piece.is_multiple_of(4) && input.is_aligned(4) && output.is_aligned(4) { 4 } else { 1 }
+    }
+
+    fn cast(&self) -> Result<Kind, Fault> {
+        let (from, to) = self.stage.params::<CastParams>()?.dtypes()?;
+        let is_half = [from, to].iter().any(|dtype| matches!(dtype, F16 | Bf16));
+        let has_native_half = is_half && self.style != Style::SmallGpu;
+        Ok(Kind::Cast { bytes: to.size() as u32, has_native_half })
+    }
+
+    fn convert(&self, function: Conversion) -> Result<Kind, Fault> {
+        let to = DType::from_code(self.head::<Types>()?.to as u8).ok_or(Fault::Mismatch)?;
+        Ok(Kind::Convert(function, to.size() as u32))
+    }
+
+    /// An invocation writes about one vector, and `extra` is the length of the table.
+    fn normalize(&self, function: Normalization, from: DType, bytes: u32) -> Result<Launch, Fault> {
+        let span = (self.head::<u32>()? * bytes).div_ceil(4);
+        let extra = self.arguments.operands[1].row_bytes / 4;
+        let arguments = Arguments { span, extra, ..self.arguments };
+        arguments.each_element(Kind::Normalize(function, from, bytes))
+    }
+
+    fn each_column(&self, kind: Kind) -> Result<Launch, Fault> {
+        let Slabs { outer, inner, .. } = self.head()?;
+        Ok(self.arguments.launch(kind, self.arguments.output().rows * outer * inner))
+    }
+
+    /// The values are looked up afterwards, as they may be narrower than a word.
+    fn top_k(&self, dtype: DType) -> Result<Vec<Launch>, Fault> {
+        let mut launches = vec![self.each_column(Kind::Rank(dtype))?];
+        if self.stage.outputs().len() > 1 {
+            let [.., indexes, values, _] = self.arguments.operands;
+            let arguments = self.arguments.with(1, indexes).with(OUTPUT, values);
+            launches.push(arguments.each_element(Kind::Ranked(dtype.size() as u32))?);
+        }
+        Ok(launches)
+    }
+
+    fn scatter(&self, dtype: DType) -> Result<Launch, Fault> {
+        let (slice, output) = (self.head::<IndexParams>()?.slice, self.arguments.output());
+        let extra = output.row_bytes / dtype.size() as u32 / slice;
+        Ok(Arguments { extra, ..self.arguments }.launch(Kind::Scatter(dtype), output.rows * slice))
+    }
+
+    /// Two launches for each step, and one that keeps the last hidden state.
+    fn lstm(&self, dtype: DType) -> Result<Vec<Launch>, Fault> {
+        let steps = self.stage.params::<LstmParams>()?.steps;
+        let [input, mut hidden, mut cells, .., output, last_hidden, last_cells] =
+            self.arguments.operands;
+        let mut launches = Vec::new();
+        for step in 0..steps {
+            let arguments = self.arguments.with(0, input.every(steps, step)).with(1, hidden);
+            hidden = output.every(steps, step);
+            for (is_cell, result) in [(true, last_cells), (false, hidden)] {
+                let half = arguments.with(2, cells).with(OUTPUT, result);
+                launches.push(half.each_element(Kind::Lstm { dtype, is_cell })?);
+                cells = last_cells;
+            }
+        }
+        let keep = self.arguments.with(0, hidden).with(OUTPUT, last_hidden);
+        launches.push(keep.each_element(Kind::Same(dtype.size() as u32))?);
+        Ok(launches)
+    }
+}
+
+/// Whether the function is in the second program of `unary.cl`.
+fn is_rare(params: &UnaryParams) -> Result<bool, Fault> {
+    use Function::*;
+    let function = Function::from_code(params.function)?;
+    Ok(matches!(function, Sin | Cos | Tan | Asin | Acos | Atan | Erf | Elu | Gelu)
+        || matches!(function, Sinh | Cosh | Asinh | Acosh | Atanh | Softplus | Mish))
+}

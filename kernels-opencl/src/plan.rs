@@ -1,0 +1,155 @@
+//! Maps a blob onto one device buffer.
+
+use std::collections::BTreeSet;
+
+use pellet_kernels_cpu::conv::ConvParams;
+use pellet_kernels_cpu::{PORTABLE, id};
+use pellet_runtime::format::{Operand, PortRecord, Region, SectionKind};
+use pellet_runtime::kernel::{Fault, Stage, require};
+use pellet_runtime::{Blob, Error};
+
+use crate::launch::{Arguments, Launch, OUTPUT, View};
+use crate::manifest::Job;
+use crate::{Program, Style};
+
+/// What each part of the buffer starts at a multiple of.
+const ALIGNMENT: usize = 64;
+/// Kernels compute addresses in 32 bits.
+const MOST_BYTES: usize = 1 << 31;
+
+/// Why a blob cannot run on OpenCL.
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    /// It fails the checks of the CPU kernels.
+    Invalid(Error),
+    /// No kernel takes the stage with this index.
+    Stage(usize),
+    /// It needs a buffer of this many bytes.
+    TooLarge(usize),
+}
+
+/// Where each part of a blob's memory starts in the buffer. Before them come the fault word, and zeros
+/// for the taps in a layer's padding.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Layout {
+    /// The state.
+    pub state: usize,
+    /// The arena.
+    pub arena: usize,
+    /// The blob's weights section.
+    pub weights: usize,
+    /// Its weights file.
+    pub shared_weights: usize,
+    /// The size of the buffer.
+    pub bytes: usize,
+}
+
+/// A blob's buffer, and the launches of one run.
+///
+/// Making one proves that no launch touches memory outside the buffer, whatever the inputs hold.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The buffer.
+    pub layout: Layout,
+    /// In the order in which they must run.
+    pub launches: Vec<Launch>,
+}
+
+impl Plan {
+    /// Checks each stage, and plans it.
+    pub fn new(blob: &Blob<'_>, style: Style) -> Result<Self, Refusal> {
+        pellet_runtime::Program::reference(*blob, PORTABLE).map_err(Refusal::Invalid)?;
+        let layout = Layout::of(blob)?;
+        let mut launches = Vec::new();
+        for (index, stage) in blob.stages().enumerate() {
+            let planned = layout.job(blob, index, stage, style).and_then(|job| job.launches());
+            launches.extend(planned.map_err(|_| Refusal::Stage(index))?);
+        }
+        launches.retain(|launch| launch.items > 0);
+        Ok(Self { layout, launches })
+    }
+
+    /// The programs that it uses.
+    pub fn programs(&self) -> BTreeSet<Program> {
+        self.launches.iter().map(|launch| launch.program).collect()
+    }
+
+    /// Whether a run can write the buffer's first word, which starts as 0.
+    pub fn can_fault(&self) -> bool {
+        self.launches.iter().any(|launch| launch.program.can_fault())
+    }
+
+    /// The error that the buffer's first word stands for, if any.
+    pub fn fault(word: u32) -> Option<Error> {
+        let fault = if !word & 1 == 0 { Fault::IndexOutOfRange } else { Fault::DivisionByZero };
+        (word != 0).then_some(Error::Fault { stage: (!word >> 1) as usize, fault })
+    }
+}
+
+impl Layout {
+    fn of(blob: &Blob<'_>) -> Result<Self, Refusal> {
+        let after = |start: usize, len: usize| match start.checked_add(len) {
+            Some(end) if end < MOST_BYTES => Ok(end.next_multiple_of(ALIGNMENT)),
+            _ => Err(Refusal::TooLarge(start.saturating_add(len))),
+        };
+        let zeros = blob.stages().map(|stage| tap_floats(&stage)).fold(16, usize::max);
+        let state = after(ALIGNMENT, zeros.saturating_mul(4))?;
+        let arena = after(state, blob.state_bytes())?;
+        let weights = after(arena, blob.arena_bytes())?;
+        let shared_weights = after(weights, blob.section(SectionKind::WEIGHTS).len())?;
+        let bytes = after(shared_weights, blob.weights_file().map_or(0, |it| it.len as usize))?;
+        Ok(Self { state, arena, weights, shared_weights, bytes })
+    }
+
+    fn job<'a>(
+        &self,
+        blob: &Blob<'_>,
+        index: usize,
+        stage: Stage<'a>,
+        style: Style,
+    ) -> Result<Job<'a>, Fault> {
+        let record = stage.record();
+        require(record.cadence.last_tick(record.extent) == Some(0))?;
+        require(record.params.offset.is_multiple_of(4))?;
+        let views = |operands: &[Operand]| -> Result<Vec<_>, _> {
+            operands.iter().map(|operand| self.view(blob, operand)).collect()
+        };
+        let (inputs, outputs) = (views(stage.inputs())?, views(stage.outputs())?);
+        let mut operands = [View::default(); 9];
+        let (read, written) = operands.split_at_mut(OUTPUT);
+        let places = read.iter_mut().zip(&inputs).chain(written.iter_mut().zip(&outputs));
+        places.for_each(|(place, view)| *place = *view);
+        let params = ((self.weights as u32 + record.params.offset) / 4, record.params.len / 4);
+        let arguments = Arguments { stage: index as u32, params, operands, span: 1, extra: 0 };
+        Ok(Job { stage, arguments, inputs, style })
+    }
+
+    /// Only whole tensors have views: a ring has none.
+    fn view(&self, blob: &Blob<'_>, operand: &Operand) -> Result<View, Fault> {
+        let &Operand { offset, rows, row_bytes, pitch, .. } = operand;
+        require(operand.ring >= rows && operand.first_row == 0)?;
+        require(operand.rotor == Operand::NO_ROTOR)?;
+        let start = match operand.region {
+            Region::ARENA => self.arena,
+            Region::STATE => self.state,
+            Region::WEIGHTS => self.weights,
+            Region::SHARED_WEIGHTS => self.shared_weights,
+            _ => {
+                let ports = blob.records::<PortRecord>(SectionKind::PORTS);
+                let port = ports.get(usize::from(operand.port)).ok_or(Fault::Mismatch)?;
+                self.arena + port.home as usize
+            }
+        };
+        // One row's pitch says nothing, so it is made one that suits every kernel.
+        let pitch = if rows == 1 { row_bytes.next_multiple_of(16) } else { pitch };
+        Ok(View { offset: start as u32 + offset, pitch, rows, row_bytes })
+    }
+}
+
+/// The floats that a tiled convolution reads for a tap in the padding.
+fn tap_floats(stage: &Stage<'_>) -> usize {
+    let is_tiled = stage.record().kernel == id::CONV_F32_BLOCKED;
+    stage.params::<ConvParams>().ok().filter(|_| is_tiled).map_or(0, |it| it.in_channels as usize)
+}

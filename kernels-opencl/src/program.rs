@@ -1,0 +1,272 @@
+//! The programs: each is one kernel, made from a `.cl` file and some definitions.
+
+use std::fmt::{self, Write};
+
+use pellet_runtime::DType::{self, F32, I8, I16, I32, I64, U8};
+
+/// The name of every program's kernel.
+pub const ENTRY_POINT: &std::ffi::CStr = c"run";
+
+/// The kind of device that programs are shaped for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Style {
+    /// Few lanes, and only 32-bit arithmetic. Any device can run these, and payloads hold them.
+    SmallGpu,
+    /// So many lanes that small tiles are needed to fill them.
+    LargeGpu,
+    /// Few cores with wide vectors.
+    Cpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Family {
+    Conv,
+    Depthwise,
+    Dense,
+}
+
+/// The functions of `normalize.cl`, in its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Normalization {
+    Softmax,
+    LogSoftmax,
+    L2,
+}
+
+/// The functions of `convert.cl`, in its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Conversion {
+    Lookup,
+    FlipSign,
+    Quantize,
+    Dequantize,
+    Requantize,
+    Curve,
+}
+
+/// A `DType` is that of the input, and a bare number is the bytes in an element of the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Layer { family: Family, dtype: DType, has_offset: bool },
+    Tile { family: Family, lanes: u32, pixels: u32, reads_quads: bool },
+    Pool(DType),
+    Mean(DType),
+    Softmax,
+    Normalize(Normalization, DType, u32),
+    CopyWords,
+    CopyBytes,
+    Same(u32),
+    Binary(DType),
+    Add,
+    Arithmetic(DType),
+    Compare(DType),
+    Select(u32),
+    Unary { is_rare: bool },
+    Cast { bytes: u32, has_native_half: bool },
+    Convert(Conversion, u32),
+    Reduce(DType),
+    Rank(DType),
+    Ranked(u32),
+    MatMul(DType),
+    Gather(u32),
+    Scatter(DType),
+    Resample,
+    Nearest(u32),
+    Bilinear(DType),
+    Lstm { dtype: DType, is_cell: bool },
+    Suppression,
+}
+
+/// One kernel in one form. Blobs that need the same one share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Program(pub(crate) Kind);
+
+macro_rules! files {
+    ($($name:literal),*) => {
+        concat!($(include_str!(concat!("../cl/", $name, ".cl"))),*)
+    };
+}
+
+/// The text of a program, and its switches that are not 0.
+struct Recipe {
+    text: &'static str,
+    /// The bytes in each result, if the text defines an `element` and not a kernel.
+    element_bytes: Option<u32>,
+    definitions: Vec<(&'static str, u32)>,
+}
+
+const SWITCHES: [&str; 4] = ["DENSE", "DEPTHWISE", "OFFSET", "NATIVE_HALF"];
+
+fn kernel(text: &'static str) -> Recipe {
+    Recipe { text, element_bytes: None, definitions: Vec::new() }
+}
+
+fn elements(text: &'static str, bytes: u32) -> Recipe {
+    Recipe { element_bytes: Some(bytes), ..kernel(text) }.with("OUT_BYTES", bytes)
+}
+
+/// For results of the input's type.
+fn typed(text: &'static str, dtype: DType) -> Recipe {
+    elements(text, dtype.size() as u32).of(dtype)
+}
+
+impl Recipe {
+    fn with(mut self, name: &'static str, value: impl Into<u32>) -> Self {
+        self.definitions.push((name, value.into()));
+        self
+    }
+
+    fn of(self, dtype: DType) -> Self {
+        self.with("IN", dtype as u8)
+    }
+
+    fn in_family(self, family: Family) -> Self {
+        self.with("DENSE", family == Family::Dense).with("DEPTHWISE", family == Family::Depthwise)
+    }
+}
+
+impl Kind {
+    /// The bytes in each result, if an invocation computes whatever elements lie in its words.
+    pub fn element_bytes(self) -> Option<u32> {
+        self.recipe().element_bytes
+    }
+
+    fn recipe(self) -> Recipe {
+        match self {
+            Self::Layer { family, dtype, has_offset } => {
+                let text = files!("common/fixed_point", "common/window", "layer");
+                typed(text, dtype).in_family(family).with("OFFSET", has_offset)
+            }
+            Self::Tile { family, lanes, pixels, reads_quads } => {
+                let tile = kernel(files!("common/window", "tile")).in_family(family);
+                tile.with("LANES", lanes).with("PIXELS", pixels).with("QUADS", reads_quads)
+            }
+            Self::Pool(dtype) | Self::Mean(dtype) => {
+                let text = files!("common/fixed_point", "common/window", "pool");
+                typed(text, dtype).with("MEAN", self == Self::Mean(dtype))
+            }
+            Self::Softmax => kernel(files!("softmax")),
+            Self::Normalize(function, dtype, bytes) => {
+                let text = files!("common/fixed_point", "common/curves", "normalize");
+                elements(text, bytes).of(dtype).with("FUNCTION", function as u8)
+            }
+            Self::CopyWords => kernel(files!("copy")).with("WORDS", true),
+            Self::CopyBytes => elements(files!("copy"), 1),
+            Self::Same(bytes) => elements(files!("same", "common/chosen"), bytes),
+            Self::Binary(dtype) => typed(files!("common/number", "binary"), dtype),
+            Self::Add => Self::Arithmetic(I8).recipe().with("ADD_ONLY", true),
+            Self::Arithmetic(dtype) => typed(files!("common/fixed_point", "arithmetic"), dtype),
+            Self::Compare(dtype) => elements(files!("common/number", "compare"), 1).of(dtype),
+            Self::Select(bytes) => elements(files!("select", "common/chosen"), bytes),
+            Self::Unary { is_rare } => elements(files!("unary"), 4).with("RARE", is_rare),
+            Self::Cast { bytes, has_native_half } => {
+                elements(files!("common/half", "cast"), bytes).with("NATIVE_HALF", has_native_half)
+            }
+            Self::Convert(function, bytes) => {
+                let text = files!("common/fixed_point", "common/curves", "convert");
+                elements(text, bytes).with("FUNCTION", function as u8)
+            }
+            Self::Reduce(dtype) => kernel(files!("common/number", "reduce")).of(dtype),
+            Self::Rank(dtype) => kernel(files!("common/number", "top_k")).of(dtype),
+            Self::Ranked(bytes) => {
+                elements(files!("top_k", "common/chosen"), bytes).with("VALUES", true)
+            }
+            Self::MatMul(dtype) => typed(files!("common/fixed_point", "matmul"), dtype),
+            Self::Gather(bytes) => elements(files!("index", "common/chosen"), bytes),
+            Self::Scatter(dtype) => {
+                kernel(files!("common/number", "index")).of(dtype).with("SCATTER", true)
+            }
+            Self::Resample => elements(files!("resample"), 4),
+            Self::Nearest(bytes) => {
+                elements(files!("resample", "common/chosen"), bytes).with("NEAREST", true)
+            }
+            Self::Bilinear(dtype) => typed(files!("bilinear"), dtype),
+            Self::Lstm { dtype, is_cell } => {
+                let text = files!("common/fixed_point", "common/curves", "lstm");
+                let bytes = if is_cell { 2 } else { dtype.size() as u32 };
+                elements(text, bytes).of(dtype).with("CELL", is_cell)
+            }
+            Self::Suppression => kernel(files!("suppression")),
+        }
+    }
+}
+
+impl Program {
+    /// Its whole OpenCL C text, which needs no build option.
+    pub fn source(self) -> String {
+        let Recipe { text, element_bytes, definitions } = self.0.recipe();
+        let is_unset = |name: &&str| definitions.iter().all(|(defined, _)| defined != name);
+        let unset = SWITCHES.into_iter().filter(is_unset).map(|name| (name, 0));
+        let mut source = String::new();
+        for (name, value) in definitions.iter().copied().chain(unset) {
+            let _ = writeln!(source, "#define {name} {value}");
+        }
+        let frame = element_bytes.map_or("", |_| files!("common/each_element"));
+        source + files!("common/stage", "common/wide", "common/division") + text + frame
+    }
+
+    /// A hash of its source, which names what was compiled from it.
+    pub fn key(self) -> u64 {
+        xxhash_rust::xxh64::xxh64(self.source().as_bytes(), 0)
+    }
+
+    /// The invocations that a group should have, where the device allows that many.
+    pub fn group_size(self, style: Style) -> usize {
+        match (self.0, style) {
+            (Kind::Tile { .. }, Style::Cpu) => 8,
+            _ => 64,
+        }
+    }
+
+    /// Whether it can stop a run.
+    pub(crate) fn can_fault(self) -> bool {
+        use Kind::{Arithmetic, Binary, Gather, Reduce, Scatter};
+        matches!(self.0, Binary(I32 | I64) | Reduce(I32 | I64) | Arithmetic(_) | Gather(_) | Scatter(_))
+    }
+
+    /// Every program that a plan in [`Style::SmallGpu`] can use.
+    pub fn all() -> Vec<Self> {
+        use Conversion::{Curve, Dequantize, FlipSign, Lookup, Quantize, Requantize};
+        use Kind::*;
+        use Normalization::{L2, LogSoftmax};
+        let mut kinds = vec![Softmax, CopyWords, CopyBytes, Add, Resample, Suppression, Rank(I8)];
+        kinds.extend([Normalize(LogSoftmax, I8, 1), Normalize(L2, I8, 1), MatMul(F32)]);
+        let softmaxes = [(I8, 1), (I8, 2), (I16, 2)];
+        kinds.extend(softmaxes.map(|(from, to)| Normalize(Normalization::Softmax, from, to)));
+        kinds.extend([Convert(Lookup, 1), Convert(FlipSign, 1), Convert(Curve, 2)]);
+        kinds.extend([Convert(Dequantize, 4), Same(1), Same(2), Ranked(1), Ranked(4), Ranked(8)]);
+        kinds.extend([Gather(1), Gather(4), Nearest(1), Nearest(4)]);
+        kinds.extend([false, true].map(|is_rare| Unary { is_rare }));
+        for family in [Family::Conv, Family::Depthwise, Family::Dense] {
+            let formats = [(F32, false), (I8, false), (I8, true), (I16, false)];
+            kinds.extend(formats.map(|(dtype, has_offset)| Layer { family, dtype, has_offset }));
+            let pixels = crate::layers::tile_pixels(family, Style::SmallGpu);
+            let tile = |reads_quads| Tile { family, lanes: 4, pixels, reads_quads };
+            kinds.extend([tile(false), tile(family != Family::Depthwise)]);
+        }
+        kinds.extend([F32, I8, U8, I16].into_iter().flat_map(|it| [Pool(it), Mean(it)]));
+        for dtype in [F32, I32, I64] {
+            kinds.extend([Binary, Compare, Reduce, Rank, Scatter].map(|kind| kind(dtype)));
+        }
+        for dtype in [I8, I16] {
+            kinds.extend([Arithmetic, MatMul, Bilinear].map(|kind| kind(dtype)));
+            kinds.extend([false, true].map(|is_cell| Lstm { dtype, is_cell }));
+        }
+        for bytes in [1, 2, 4, 8] {
+            kinds.extend([Select(bytes), Cast { bytes, has_native_half: false }]);
+        }
+        for bytes in [1, 2, 4] {
+            kinds.extend([Convert(Quantize, bytes), Convert(Requantize, bytes)]);
+        }
+        kinds.sort();
+        kinds.dedup();
+        kinds.into_iter().map(Self).collect()
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
