@@ -62,6 +62,8 @@ def user_cases() -> Iterator[cases.Case]:
     for kind in ("int8_per_tensor", "f32"):
         yield tails(rng, kind, 1280, range(2, 3))
         yield from (tails(rng, kind, depth, range(1, 18)) for depth in range(1, 18))
+    # One more output than a small GPU's group has invocations.
+    yield from (tails(rng, kind, 257, range(257, 258)) for kind in ("int8_per_tensor", "f32"))
 
 
 if __name__ == "__main__":

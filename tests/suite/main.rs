@@ -21,6 +21,8 @@ mod npu;
 mod onnx_bad_models;
 mod onnx_models;
 mod onnx_standard;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod opencl;
 mod python_package;
 mod random_networks;
 mod tflite_models;

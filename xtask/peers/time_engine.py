@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import time
@@ -81,7 +82,53 @@ def openvino() -> Loader:
     return load
 
 
-ENGINES = {"litert": litert, "onnxruntime": onnxruntime, "openvino": openvino}
+def onnx_inputs(model: str) -> dict[str, np.ndarray]:
+    from tinygrad.nn.onnx import OnnxRunner
+
+    ports = OnnxRunner(model).graph_inputs
+    return {name: noise(port.shape, np.float32) for name, port in ports.items()}
+
+
+def tinygrad() -> Loader:
+    os.environ["DEV"] = "CL"
+    from tinygrad import Tensor, TinyJit
+    from tinygrad.nn.onnx import OnnxRunner
+
+    def load(model: str, _threads: int) -> Callable[[], Infer]:
+        runner, inputs = OnnxRunner(model), onnx_inputs(model)
+        jit = TinyJit(lambda **given: [it.realize() for it in runner(given).values()])
+
+        def infer() -> object:
+            given = {name: Tensor(array).realize() for name, array in inputs.items()}
+            return [it.numpy() for it in jit(**given)]
+
+        return lambda: infer
+
+    return load
+
+
+def opencv() -> Loader:
+    os.environ["OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES"] = "1"
+    os.environ.setdefault("OPENCV_OPENCL_DEVICE", ":ALL:0")
+    import cv2
+
+    def load(model: str, _threads: int) -> Callable[[], Infer]:
+        if not cv2.ocl.useOpenCL():
+            sys.exit("OpenCV found no OpenCL device")
+        net, inputs = cv2.dnn.readNetFromONNX(model), onnx_inputs(model)
+        net.setPreferableTarget(cv2.dnn.DNN_TARGET_OPENCL)
+
+        def infer() -> object:
+            for name, array in inputs.items():
+                net.setInput(array, name)
+            return net.forward(net.getUnconnectedOutLayersNames())
+
+        return lambda: infer
+
+    return load
+
+
+ENGINES = {it.__name__: it for it in (litert, onnxruntime, openvino, tinygrad, opencv)}
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

@@ -25,6 +25,9 @@ impl Venv {
     /// What exports published models, only on request.
     pub const MODELS: Self = Self { name: "zoo", requirements: "models.txt" };
 
+    /// Engines that run on OpenCL, for its benchmark.
+    pub const GPU_PEERS: Self = Self { name: "gpu-peers", requirements: "gpu-peers.txt" };
+
     /// The file that pins its packages.
     pub fn requirements(&self) -> PathBuf {
         paths::root().join("xtask/setup").join(self.requirements)

@@ -197,20 +197,27 @@ impl Contender<'_> {
 }
 
 impl Peer {
-    /// ONNX Runtime reads only ONNX, so it gets a conversion, which is kept for the next time.
+    /// ONNX Runtime reads only ONNX, so it gets a conversion.
     fn prepare(&self, model: &Model) -> Result<Contender<'_>> {
-        if self.key != "onnxruntime" || model.file.extension().is_some_and(|it| it == "onnx") {
-            return Ok(Contender::Peer { peer: self, model: model.file.clone() });
-        }
-        let digest = paths::digest([&model.file])?;
-        let converted = super::scratch("host")?.join(format!("{digest}.onnx"));
-        if !converted.exists() {
-            let mut convert = self.venv.python();
-            convert.args(["-m", "tf2onnx.convert", "--opset", "17", "--tflite"]).arg(&model.file);
-            convert.arg("--output").arg(&converted).read()?;
-        }
-        Ok(Contender::Peer { peer: self, model: converted })
+        let file = if self.key == "onnxruntime" { as_onnx(model)? } else { model.file.clone() };
+        Ok(Contender::Peer { peer: self, model: file })
     }
+}
+
+/// The model, or its conversion, which is kept for the next time.
+pub fn as_onnx(model: &Model) -> Result<PathBuf> {
+    if model.file.extension().is_some_and(|it| it == "onnx") {
+        return Ok(model.file.clone());
+    }
+    let digest = paths::digest([&model.file])?;
+    let converted = super::scratch("host")?.join(format!("{digest}.onnx"));
+    if !converted.exists() {
+        Venv::PEERS.install()?;
+        let mut convert = Venv::PEERS.python();
+        convert.args(["-m", "tf2onnx.convert", "--opset", "17", "--tflite"]).arg(&model.file);
+        convert.arg("--output").arg(&converted).read()?;
+    }
+    Ok(converted)
 }
 
 fn list<T>(
@@ -223,7 +230,7 @@ fn list<T>(
     text.as_deref().unwrap_or(default).split(',').map(parse).collect::<Result<_>>().context(flag)
 }
 
-fn or_warn<T>(outcome: Result<T>) -> Option<T> {
+pub fn or_warn<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|error| eprintln!("warning: {error:#}")).ok()
 }
 

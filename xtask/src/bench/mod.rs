@@ -5,6 +5,7 @@ mod compiler;
 mod host;
 mod limit;
 mod memory;
+mod opencl;
 mod plot;
 mod python;
 mod sizes;
@@ -31,6 +32,7 @@ const SUITES: &[Suite] = &[
     Suite { name: "host", usage: host::USAGE, run: host::run },
     Suite { name: "memory", usage: memory::USAGE, run: memory::run },
     Suite { name: "compiler", usage: compiler::USAGE, run: compiler::run },
+    Suite { name: "opencl", usage: opencl::USAGE, run: opencl::run },
     Suite { name: "python", usage: python::USAGE, run: python::run },
     Suite { name: "boards", usage: boards::USAGE, run: boards::run },
     Suite { name: "sizes", usage: sizes::USAGE, run: sizes::run },

@@ -1,0 +1,94 @@
+//! The kernels give the reference results, on several drivers.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::ensure;
+use pellet_compiler::{Ram, Target};
+use pellet_kernels_opencl::{Plan, Program, Style};
+use pellet_loader::OwnedBlob;
+use pellet_loader::opencl::Gpu;
+use pellet_tests::cases::{self, Case};
+use pellet_tests::{Trial, options_for};
+
+use super::{Compiled, POCL, blob, case, context, load};
+
+const RUSTICL: &str = "/usr/lib/x86_64-linux-gnu/libRusticlOpenCL.so.1";
+const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+
+/// Building programs takes long, so the whole set is run only with `PELLET_TEST_ALL_KERNELS`.
+fn share(script: &str, usual: &[&str]) -> Vec<Case> {
+    let wants_all = std::env::var_os("PELLET_TEST_ALL_KERNELS").is_some();
+    cases::generated(script, if wants_all { &["*"] } else { usual })
+}
+
+fn check(cases: &[Case]) {
+    let listed = Program::all();
+    cases::each(cases, |case| {
+        let programs = Plan::new(&blob(case).blob(), Style::SmallGpu).unwrap().programs();
+        ensure!(programs.iter().all(|it| listed.contains(it)), "it uses an unlisted program");
+        Trial::of(case).run(&mut load(case))
+    });
+}
+
+#[test]
+fn random_networks_are_right_and_int8_is_exact() {
+    check(&share("random_networks", &["*0"]));
+}
+
+#[test]
+fn streaming_models_keep_their_history() {
+    check(&share("streaming", &["history_*"]));
+}
+
+#[test]
+fn published_models_are_right() {
+    check(&cases::corpus(&["mlperf_*_int8", "mlperf_resnet8_f32", "tflm_mnist_lstm_int8"]));
+}
+
+#[test]
+fn the_smallest_plan_and_a_weights_file_run_too() {
+    let (case, mut options) = (case("random_networks", "f32_000"), options_for(Target::OpenCl));
+    options.ram = Ram::Min;
+    let apart = pellet_compiler::compile_apart(&case.model(), &options).unwrap();
+    let alone = OwnedBlob::from_bytes(&apart.blob).unwrap();
+    let mut gpu = Gpu::new(alone.with_weights(&apart.weights).unwrap(), &context()).unwrap();
+    Trial::of(&case).run(&mut gpu).unwrap();
+    assert!(Gpu::new(alone, &context()).unwrap_err().to_string().contains("weights"));
+}
+
+#[test]
+fn tails_are_right_where_groups_are_small() {
+    for name in ["tails_int8_per_tensor_257", "tails_f32_257"] {
+        let model = Compiled::new(case("user_cases", name), &[]);
+        for limit in ["256", "4"] {
+            model.is_right(model.run(POCL).env("POCL_MAX_WORK_GROUP_SIZE", limit));
+        }
+    }
+}
+
+/// Checks a share of the networks with the command, on a driver that `prepare` sets up.
+fn check_on(driver: &str, prepare: impl Fn(&mut Command, &Compiled)) {
+    cases::each(&share("random_networks", &["int8_per_channel_000", "f32_000"]), |case| {
+        let model = Compiled::new(case.clone(), &[]);
+        let mut run = model.run(driver);
+        prepare(&mut run, &model);
+        model.is_right(&mut run);
+        let findings = fs::read_to_string(model.path("findings")).unwrap_or_default();
+        ensure!(findings.is_empty(), "{findings:.2000}");
+        Ok(())
+    });
+}
+
+#[test]
+fn rusticl_agrees() {
+    check_on(RUSTICL, |run, _| _ = run.env("RUSTICL_ENABLE", "llvmpipe"));
+}
+
+#[test]
+fn oclgrind_finds_no_race_or_stray_access() {
+    check_on(OCLGRIND, |run, model| {
+        run.env("OCLGRIND_DATA_RACES", "1").env("OCLGRIND_UNIFORM_WRITES", "1");
+        run.env("OCLGRIND_CHECK_API", "1").env("OCLGRIND_LOG", model.path("findings"));
+    });
+}
