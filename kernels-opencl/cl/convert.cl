@@ -6,6 +6,7 @@
 #define DEQUANTIZE 3
 #define REQUANTIZE 4
 #define CURVE 5
+#define INVERSE_ROOT 6
 
 #if FUNCTION == QUANTIZE || FUNCTION == DEQUANTIZE
 
@@ -52,6 +53,14 @@ INLINE int element(CONTEXT, uint row, uint column) {
     if (PARAM(0) == SAMPLED) return sampled_i16(m, s->in1.start, value);
     value = stretched(value, SCALE_PARAM(1));
     return PARAM(0) == TANH ? tanh_i16(m, s->in1.start, value) : sigmoid_i16(m, s->in1.start, value);
+}
+
+#elif FUNCTION == INVERSE_ROOT
+
+INLINE int element(CONTEXT, uint row, uint column) {
+    const int2 fraction = (int2)(0, 20);
+    int x = ELEMENT(I16, ROW(in0, row), column), root = scaled(1, inverse_root(x) + fraction);
+    return x > 0 ? saturate_i16(scaled(root, SCALE_PARAM(0) - fraction)) : 32767;
 }
 
 #else

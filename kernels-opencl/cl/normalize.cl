@@ -4,9 +4,8 @@
 #define SOFTMAX 0
 #define LOG_SOFTMAX 1
 #define L2_NORMALIZE 2
-#define ROOT_HALF 1518500250
 
-enum { DEPTH, ZERO_POINT, SCALE, INVERSE = 4 };
+enum { DEPTH, ZERO_POINT, EARLY_BITS, SCALE, INVERSE = 5 };
 
 INLINE int largest_of(CONTEXT, uint values) {
     int largest = INT_MIN;
@@ -96,18 +95,6 @@ INLINE int result(CONTEXT, int4 known, int value) {
 
 #else
 
-// 1 / sqrt(x) as a scale, by five Newton steps.
-INLINE int2 inverse_root(int x) {
-    if (x <= 1) return (int2)(INT_MAX, 0);
-    int pairs = (clz(x) - 1) / 2 - 1, estimate = 1 << 28;
-    int halved = rounding_right((pairs < 0 ? x >> 2 : x << 2 * pairs) >> 1, 1);
-    for (uint step = 0; step < 5; step++) {
-        int cube = saturating_left(high_mul(high_mul(estimate, estimate), estimate), 6);
-        estimate = saturating_left(MINUS(high_mul(3 << 27, estimate), high_mul(halved, cube)), 3);
-    }
-    return (int2)(LEFT(high_mul(estimate, ROOT_HALF), max(pairs - 11, 0)), min(pairs - 11, 0));
-}
-
 INLINE int4 summary(CONTEXT, uint values) {
     uint sum = 0;
     for (uint i = 0; i < PARAM(DEPTH); i++) {
@@ -118,7 +105,8 @@ INLINE int4 summary(CONTEXT, uint values) {
 }
 
 INLINE int result(CONTEXT, int4 known, int value) {
-    return clamp(scaled(MINUS(value, PARAM(ZERO_POINT)), known.zw), -128, 127);
+    int early = min(PARAM(EARLY_BITS), 7u), centred = MINUS(value, PARAM(ZERO_POINT));
+    return clamp(scaled(LEFT(centred, early), (int2)(known.z, known.w - early)), -128, 127);
 }
 
 #endif

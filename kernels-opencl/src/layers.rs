@@ -46,12 +46,17 @@ pub fn blocked(
 pub fn depthwise(stage: &Stage<'_>, arguments: &Arguments, style: Style) -> Result<Launch, Fault> {
     let (params, family) = (stage.params::<ConvParams>()?, Family::Depthwise);
     let [input, weights, biases, ..] = arguments.operands;
-    let is_aligned = input.is_aligned(QUAD) && (weights.offset | biases.offset).is_multiple_of(QUAD);
+    let is_aligned =
+        input.is_aligned(QUAD) && (weights.offset | biases.offset).is_multiple_of(QUAD);
     let widths: &[u32] = if style == Style::Cpu { &[16, 8, 4] } else { &[4] };
     let fills = |lanes: &&u32| params.groups.is_multiple_of(**lanes);
     let Some(&lanes) = widths.iter().find(fills).filter(|_| is_aligned && params.out_channels == 1)
     else {
-        return arguments.each_element(Kind::Layer { family, dtype: DType::F32, has_offset: false });
+        return arguments.each_element(Kind::Layer {
+            family,
+            dtype: DType::F32,
+            has_offset: false,
+        });
     };
     let pixels = tile_pixels(family, style);
     let strips = (arguments.output().rows * params.window.x.output).div_ceil(pixels);

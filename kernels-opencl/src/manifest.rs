@@ -107,6 +107,7 @@ impl Job<'_> {
             id::LOOKUP_8 => Kind::Convert(Conversion::Lookup, 1),
             id::FLIP_SIGN_8 => Kind::Convert(Conversion::FlipSign, 1),
             id::CURVE_I16 => Kind::Convert(Conversion::Curve, 2),
+            id::INVERSE_ROOT_I16 => Kind::Convert(Conversion::InverseRoot, 2),
             id::QUANTIZE => self.convert(Conversion::Quantize)?,
             id::DEQUANTIZE => self.convert(Conversion::Dequantize)?,
             id::REQUANTIZE => self.convert(Conversion::Requantize)?,

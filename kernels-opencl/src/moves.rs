@@ -24,7 +24,12 @@ pub fn launches(
     Ok(launches)
 }
 
-fn launch(arguments: Arguments, input: View, each: &Move, levels: &[Level]) -> Result<Launch, Fault> {
+fn launch(
+    arguments: Arguments,
+    input: View,
+    each: &Move,
+    levels: &[Level],
+) -> Result<Launch, Fault> {
     let input = View { offset: input.offset + each.source, ..input };
     let output = View { offset: arguments.output().offset + each.target, ..arguments.output() };
     let mut arguments = arguments.with(0, input).with(OUTPUT, output);

@@ -43,6 +43,7 @@ pub(crate) enum Conversion {
     Dequantize,
     Requantize,
     Curve,
+    InverseRoot,
 }
 
 /// A `DType` is that of the input, and a bare number is the bytes in an element of the output.
@@ -222,12 +223,15 @@ impl Program {
     /// Whether it can stop a run.
     pub(crate) fn can_fault(self) -> bool {
         use Kind::{Arithmetic, Binary, Gather, Reduce, Scatter};
-        matches!(self.0, Binary(I32 | I64) | Reduce(I32 | I64) | Arithmetic(_) | Gather(_) | Scatter(_))
+        matches!(
+            self.0,
+            Binary(I32 | I64) | Reduce(I32 | I64) | Arithmetic(_) | Gather(_) | Scatter(_)
+        )
     }
 
     /// Every program that a plan in [`Style::SmallGpu`] can use.
     pub fn all() -> Vec<Self> {
-        use Conversion::{Curve, Dequantize, FlipSign, Lookup, Quantize, Requantize};
+        use Conversion::{Curve, Dequantize, FlipSign, InverseRoot, Lookup, Quantize, Requantize};
         use Kind::*;
         use Normalization::{L2, LogSoftmax};
         let mut kinds = vec![Softmax, CopyWords, CopyBytes, Add, Resample, Suppression, Rank(I8)];
@@ -236,7 +240,7 @@ impl Program {
         kinds.extend(softmaxes.map(|(from, to)| Normalize(Normalization::Softmax, from, to)));
         kinds.extend([Convert(Lookup, 1), Convert(FlipSign, 1), Convert(Curve, 2)]);
         kinds.extend([Convert(Dequantize, 4), Same(1), Same(2), Ranked(1), Ranked(4), Ranked(8)]);
-        kinds.extend([Gather(1), Gather(4), Nearest(1), Nearest(4)]);
+        kinds.extend([Convert(InverseRoot, 2), Gather(1), Gather(4), Nearest(1), Nearest(4)]);
         kinds.extend([false, true].map(|is_rare| Unary { is_rare }));
         for family in [Family::Conv, Family::Depthwise, Family::Dense] {
             let formats = [(F32, false), (I8, false), (I8, true), (I16, false)];

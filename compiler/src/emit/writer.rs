@@ -2,7 +2,9 @@
 
 use std::mem::offset_of;
 
-use pellet_runtime::format::{self, Backend, Header, Plan, Section, SectionFlags, SectionKind, Span};
+use pellet_runtime::format::{
+    self, Backend, Header, Plan, Section, SectionFlags, SectionKind, Span,
+};
 use zerocopy::IntoBytes;
 
 use crate::Error;
@@ -41,7 +43,8 @@ impl Writer {
     pub fn set_backend(&mut self, backend: Backend) {
         let plans = self.sections.iter_mut().filter(|(kind, ..)| *kind == SectionKind::PLAN);
         for (.., bytes) in plans {
-            bytes[offset_of!(Plan, backend)..][..size_of::<Backend>()].copy_from_slice(backend.as_bytes());
+            bytes[offset_of!(Plan, backend)..][..size_of::<Backend>()]
+                .copy_from_slice(backend.as_bytes());
         }
     }
 

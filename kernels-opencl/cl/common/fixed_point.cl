@@ -67,3 +67,17 @@ INLINE int one_over_one_plus(int x) {
     }
     return saturating_left(estimate, 1);
 }
+
+#define ROOT_HALF 1518500250
+
+// 1 / sqrt(x) as a scale, by five Newton steps.
+INLINE int2 inverse_root(int x) {
+    if (x <= 1) return (int2)(INT_MAX, 0);
+    int pairs = (clz(x) - 1) / 2 - 1, estimate = 1 << 28;
+    int halved = rounding_right((pairs < 0 ? x >> 2 : x << 2 * pairs) >> 1, 1);
+    for (uint step = 0; step < 5; step++) {
+        int cube = saturating_left(high_mul(high_mul(estimate, estimate), estimate), 6);
+        estimate = saturating_left(MINUS(high_mul(3 << 27, estimate), high_mul(halved, cube)), 3);
+    }
+    return (int2)(LEFT(high_mul(estimate, ROOT_HALF), max(pairs - 11, 0)), min(pairs - 11, 0));
+}

@@ -26,8 +26,10 @@ INLINE float combine(CONTEXT, uint op, float a, float b) {
     if (op == MAX) return a > b || isnan(a) ? a : b;
     if (op == SQUARED_DIFFERENCE) return (a - b) * (a - b);
     if (op == PRELU) return a < 0 ? a * b : a;
-    if (op == DIV) return a / b;
-    if (op == FLOOR_DIV) return floor(divide_exactly(a, b));
+    if (op == DIV || op == FLOOR_DIV) {
+        float quotient = divide_exactly(a, b);
+        return op == DIV ? quotient : floor(quotient);
+    }
     if (op == POW) return b == 2 ? a * a : pow(a, b);
     if (op == ATAN2) return atan2(a, b);
     float rest = fmod(a, b);

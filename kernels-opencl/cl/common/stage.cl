@@ -49,10 +49,11 @@ typedef struct {
 #define CONTEXT global uint *m, Stage *s
 #define HERE m, s
 
-// The arguments of `Launch::scalars`, after the buffer twice: `quads` is for aligned wide loads.
+// The arguments of `Launch::scalars`, after the buffer twice: `quads` is for aligned wide loads of
+// what the launch does not write.
 #define KERNEL \
-    kernel void run(global uint *m, global const float4 *quads, uint4 head, uint4 shape, \
-                    uint4 a, uint4 b, uint4 c, uint4 d, uint4 e)
+    kernel void run(global uint *m, global const float4 *restrict quads, uint4 head, \
+                    uint4 shape, uint4 a, uint4 b, uint4 c, uint4 d, uint4 e)
 
 // Declares `s` and `item`, and ends the invocations that only fill the last group.
 #define BEGIN \

@@ -10,8 +10,11 @@ use crate::Options;
 
 type Surveyor = fn(&Options) -> Survey;
 
-const KINDS: &[(Backend, Surveyor)] =
-    &[(Backend::CPU, cpu), (Backend::OPENCL, crate::opencl::survey), (Backend::LEVEL_ZERO, crate::npu::survey)];
+const KINDS: &[(Backend, Surveyor)] = &[
+    (Backend::CPU, cpu),
+    (Backend::OPENCL, crate::opencl::survey),
+    (Backend::LEVEL_ZERO, crate::npu::survey),
+];
 
 /// What was found of one kind of device.
 #[derive(Clone, Debug)]

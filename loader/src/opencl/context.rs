@@ -54,7 +54,11 @@ impl Context {
         let (api, none) = (device.api, ptr::null_mut());
         // SAFETY: the device is this driver's.
         let context = unsafe {
-            create!(api, clCreateContext(ptr::null(), 1, &device.handle, none, none), clReleaseContext)
+            create!(
+                api,
+                clCreateContext(ptr::null(), 1, &device.handle, none, none),
+                clReleaseContext
+            )
         }?;
         Ok(open.push_mut(Self::new(device, library.display().to_string(), context, None)).clone())
     }
@@ -86,7 +90,13 @@ impl Context {
     }
 
     fn new(device: Device, origin: String, context: Owned, callers_queue: Option<Owned>) -> Self {
-        Self(Arc::new(Shared { device, origin, programs: Mutex::default(), callers_queue, context }))
+        Self(Arc::new(Shared {
+            device,
+            origin,
+            programs: Mutex::default(),
+            callers_queue,
+            context,
+        }))
     }
 
     /// The `cl_context`, in which to make [`DeviceBuffer`](super::DeviceBuffer)s.
@@ -160,7 +170,11 @@ impl Context {
             }
         }
         if !device.has_compiler {
-            let cause = if flaws.is_empty() { "it is not precompiled".into() } else { flaws.join(", and ") };
+            let cause = if flaws.is_empty() {
+                "it is not precompiled".into()
+            } else {
+                flaws.join(", and ")
+            };
             let (device, program) = (device.name.clone(), program.to_string());
             return Err(Error::NoCompiler { device, program, cause });
         }
@@ -219,7 +233,8 @@ impl Context {
             let mut binary = vec![0u8; api::fact(query, built.handle, PROGRAM_BINARY_SIZES)];
             let mut place = binary.first_mut().is_some().then_some(binary.as_mut_ptr())?;
             let (size, places) = (size_of_val(&place), (&raw mut place).cast());
-            (query(built.handle, PROGRAM_BINARIES, size, places, ptr::null_mut()) == 0).then_some(binary)
+            (query(built.handle, PROGRAM_BINARIES, size, places, ptr::null_mut()) == 0)
+                .then_some(binary)
         }
     }
 }

@@ -55,7 +55,8 @@ fn system() -> Vec<PathBuf> {
     let mut files: Vec<_> = entries.into_iter().flatten().flatten().map(|it| it.path()).collect();
     files.retain(|file| file.extension().is_some_and(|it| it == "icd"));
     files.sort();
-    let drivers = files.iter().filter_map(|file| Some(fs::read_to_string(file).ok()?.trim().into()));
+    let drivers =
+        files.iter().filter_map(|file| Some(fs::read_to_string(file).ok()?.trim().into()));
     [LIBRARY.into()].into_iter().chain(drivers).collect()
 }
 

@@ -20,7 +20,9 @@ pub enum Error {
     )]
     NoCompiler { device: String, program: String, cause: String },
     /// The blob's memory is more than one buffer can hold.
-    #[error("the blob needs a buffer of {needed} bytes, and the limit is {limit}; use a smaller model")]
+    #[error(
+        "the blob needs a buffer of {needed} bytes, and the limit is {limit}; use a smaller model"
+    )]
     TooLarge { needed: usize, limit: usize },
     /// The caller's queue may run commands in any order.
     #[error("the OpenCL queue is out of order; give one that runs its commands in order")]
@@ -33,7 +35,9 @@ pub enum Error {
 fn meaning(code: i32) -> &'static str {
     match code {
         -2 => "the device is not available; check that it is connected and not in exclusive use",
-        -4 | -61 => "the device has too little memory; close other programs, or use a smaller model",
+        -4 | -61 => {
+            "the device has too little memory; close other programs, or use a smaller model"
+        }
         -5 | -14 | -36 => "the device was lost or ran out of resources; load the blob again",
         -6 => "the host has too little memory; close other programs",
         _ => "the driver refused the call; update it, or choose another with --driver",

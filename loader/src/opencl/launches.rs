@@ -56,7 +56,17 @@ impl Launches {
             unsafe {
                 call!(
                     self.api,
-                    clEnqueueNDRangeKernel(queue, kernel, 2, ptr::null(), global, local, 0, ptr::null(), wanted)
+                    clEnqueueNDRangeKernel(
+                        queue,
+                        kernel,
+                        2,
+                        ptr::null(),
+                        global,
+                        local,
+                        0,
+                        ptr::null(),
+                        wanted
+                    )
                 )?;
                 if let Some(events) = &mut events {
                     events.push(Owned::new(event, self.api.clReleaseEvent));
@@ -70,7 +80,9 @@ impl Launches {
     pub fn record(&self, events: &Events, start: Instant, profile: &mut Profile) {
         let query = self.api.clGetEventProfilingInfo;
         // SAFETY: the event is alive, and its times are 64-bit.
-        let time = |event: &Owned, name| Duration::from_nanos(unsafe { api::fact(query, event.handle, name) });
+        let time = |event: &Owned, name| {
+            Duration::from_nanos(unsafe { api::fact(query, event.handle, name) })
+        };
         let first = events.first().map(|event| time(event, COMMAND_START)).unwrap_or_default();
         for (launch, event) in self.list.iter().zip(events) {
             let (began, ended) = (time(event, COMMAND_START), time(event, COMMAND_END));
@@ -80,7 +92,12 @@ impl Launches {
     }
 }
 
-fn prepare(context: &Context, program: Handle, launch: &Launch, buffer: Handle) -> Result<Prepared, Error> {
+fn prepare(
+    context: &Context,
+    program: Handle,
+    launch: &Launch,
+    buffer: Handle,
+) -> Result<Prepared, Error> {
     let (device, mut most) = (context.device(), 0usize);
     let api = &device.api;
     // SAFETY: the program is built, and every kernel takes the buffer twice and then these scalars.
@@ -88,15 +105,28 @@ fn prepare(context: &Context, program: Handle, launch: &Launch, buffer: Handle) 
         let kernel = create!(api, clCreateKernel(program, ENTRY_POINT.as_ptr()), clReleaseKernel)?;
         let handle = kernel.handle;
         for index in 0..2 {
-            call!(api, clSetKernelArg(handle, index, size_of::<Handle>(), (&raw const buffer).cast()))?;
+            call!(
+                api,
+                clSetKernelArg(handle, index, size_of::<Handle>(), (&raw const buffer).cast())
+            )?;
         }
         for (index, scalars) in (2..).zip(&launch.scalars) {
-            call!(api, clSetKernelArg(handle, index, size_of_val(scalars), scalars.as_ptr().cast()))?;
+            call!(
+                api,
+                clSetKernelArg(handle, index, size_of_val(scalars), scalars.as_ptr().cast())
+            )?;
         }
         let (size, to) = (size_of::<usize>(), (&raw mut most).cast());
         call!(
             api,
-            clGetKernelWorkGroupInfo(handle, device.handle, KERNEL_WORK_GROUP_SIZE, size, to, ptr::null_mut())
+            clGetKernelWorkGroupInfo(
+                handle,
+                device.handle,
+                KERNEL_WORK_GROUP_SIZE,
+                size,
+                to,
+                ptr::null_mut()
+            )
         )?;
         kernel
     };

@@ -40,7 +40,8 @@ struct Bindings<'a, 'm> {
 
 impl Bindings<'_, '_> {
     fn binds(&self, port: PortId) -> bool {
-        self.chain.iter().any(|it| it.port() == port) || self.buffers.iter().any(|it| it.port == port)
+        self.chain.iter().any(|it| it.port() == port)
+            || self.buffers.iter().any(|it| it.port == port)
     }
 }
 
@@ -154,7 +155,10 @@ impl Gpu {
         let (queue, ours, to) = (queue.handle, self.buffer.handle, fault.cast());
         // SAFETY: the buffer starts with a word, and the caller keeps `fault` alive.
         unsafe {
-            call!(self.api, clEnqueueReadBuffer(queue, ours, 0, 0, 4, to, 0, ptr::null(), ptr::null_mut()))
+            call!(
+                self.api,
+                clEnqueueReadBuffer(queue, ours, 0, 0, 4, to, 0, ptr::null(), ptr::null_mut())
+            )
         }
     }
 
@@ -179,16 +183,28 @@ impl Gpu {
         unsafe {
             match (bound.map(|it| (it.buffer, it.offset)), slot.is_input()) {
                 (Some((theirs, at)), true) => {
-                    call!(api, clEnqueueCopyBuffer(queue, theirs, ours, at, home, len, 0, after, event))
+                    call!(
+                        api,
+                        clEnqueueCopyBuffer(queue, theirs, ours, at, home, len, 0, after, event)
+                    )
                 }
                 (Some((theirs, at)), false) => {
-                    call!(api, clEnqueueCopyBuffer(queue, ours, theirs, home, at, len, 0, after, event))
+                    call!(
+                        api,
+                        clEnqueueCopyBuffer(queue, ours, theirs, home, at, len, 0, after, event)
+                    )
                 }
                 (None, true) => {
-                    call!(api, clEnqueueWriteBuffer(queue, ours, 0, home, len, host, 0, after, event))
+                    call!(
+                        api,
+                        clEnqueueWriteBuffer(queue, ours, 0, home, len, host, 0, after, event)
+                    )
                 }
                 (None, false) => {
-                    call!(api, clEnqueueReadBuffer(queue, ours, 0, home, len, host, 0, after, event))
+                    call!(
+                        api,
+                        clEnqueueReadBuffer(queue, ours, 0, home, len, host, 0, after, event)
+                    )
                 }
             }
         }
@@ -201,7 +217,10 @@ impl Gpu {
         // SAFETY: the call blocks, and the driver checks the range against the buffer.
         unsafe {
             if len > 0 {
-                call!(self.api, clEnqueueWriteBuffer(queue, ours, 1, at, len, from, 0, after, event))?;
+                call!(
+                    self.api,
+                    clEnqueueWriteBuffer(queue, ours, 1, at, len, from, 0, after, event)
+                )?;
             }
             call!(self.api, clFinish(queue))
         }
@@ -218,10 +237,15 @@ fn upload(owned: &OwnedBlob, layout: &Layout, context: &Context) -> Result<Owned
     ] {
         image[start..][..bytes.len()].copy_from_slice(bytes);
     }
-    let (api, flags, from) = (&context.device().api, READ_WRITE | COPY_HOST_PTR, image.as_mut_ptr());
+    let (api, flags, from) =
+        (&context.device().api, READ_WRITE | COPY_HOST_PTR, image.as_mut_ptr());
     // SAFETY: the driver copies the image, which has this size, before it returns.
     Ok(unsafe {
-        create!(api, clCreateBuffer(context.handle(), flags, layout.bytes, from.cast()), clReleaseMemObject)
+        create!(
+            api,
+            clCreateBuffer(context.handle(), flags, layout.bytes, from.cast()),
+            clReleaseMemObject
+        )
     }?)
 }
 

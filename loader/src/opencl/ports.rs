@@ -43,13 +43,15 @@ impl DeviceBuffer {
         let query = context.device().api.clGetMemObjectInfo;
         for (index, &Self { port, buffer, offset }) in list.iter().enumerate() {
             let needed = blob.port(port)?.byte_len().saturating_add(offset);
-            let mut earlier = list[..index].iter().map(|it| it.port).chain(chain.iter().map(Descriptor::port));
+            let mut earlier =
+                list[..index].iter().map(|it| it.port).chain(chain.iter().map(Descriptor::port));
             if earlier.any(|bound| bound == port) {
                 return Err(Refusal::BoundTwice(port).into());
             }
             // SAFETY: the caller of `new` vouched for the buffer.
-            let (owner, given) =
-                unsafe { (api::related(query, buffer, MEM_CONTEXT), api::fact(query, buffer, MEM_SIZE)) };
+            let (owner, given) = unsafe {
+                (api::related(query, buffer, MEM_CONTEXT), api::fact(query, buffer, MEM_SIZE))
+            };
             if owner != context.handle() {
                 return Err(Error::ForeignBuffer(port).into());
             }
@@ -102,7 +104,8 @@ impl Ports {
     pub fn copy_strided(&mut self, chain: &mut [Descriptor<'_>], of_inputs: bool) {
         for slot in self.slots.iter_mut().filter(|slot| slot.is_input() == of_inputs) {
             let bound = chain.iter().find(|it| it.port() == slot.port && slot.is_strided(it));
-            let Some((start, stride)) = bound.and_then(|it| Some((it.memory().cast::<u8>(), it.stride()?)))
+            let Some((start, stride)) =
+                bound.and_then(|it| Some((it.memory().cast::<u8>(), it.stride()?)))
             else {
                 continue;
             };

@@ -30,7 +30,8 @@ macro_rules! cl {
 }
 
 // SAFETY: it is the system's library, and is never unloaded.
-static SYSTEM: LazyLock<Library> = LazyLock::new(|| unsafe { Library::new("libOpenCL.so.1") }.unwrap());
+static SYSTEM: LazyLock<Library> =
+    LazyLock::new(|| unsafe { Library::new("libOpenCL.so.1") }.unwrap());
 
 /// A context and a queue that an application made.
 pub struct Callers {
@@ -58,7 +59,10 @@ impl Callers {
     fn read(&self, buffer: Handle, offset: usize, len: usize) -> Vec<u8> {
         let mut bytes = vec![0; len];
         let to = bytes.as_mut_ptr();
-        assert_eq!(cl!(clEnqueueReadBuffer(self.queue, buffer, 1, offset, len, to, 0, 0, 0) -> i32), 0);
+        assert_eq!(
+            cl!(clEnqueueReadBuffer(self.queue, buffer, 1, offset, len, to, 0, 0, 0) -> i32),
+            0
+        );
         bytes
     }
 }
@@ -75,7 +79,8 @@ fn device_buffers_are_bound_in_the_callers_own_context() {
     gpu.run_with_buffers(&mut [], &both).unwrap();
     trial.check_output(0, 0, &callers.read(buffer, 3 + input.len(), len)).unwrap();
 
-    let refusal = |gpu: &mut Gpu, list| gpu.run_with_buffers(&mut [], list).unwrap_err().to_string();
+    let refusal =
+        |gpu: &mut Gpu, list| gpu.run_with_buffers(&mut [], list).unwrap_err().to_string();
     let (too_far, twice) = ([both[0], at(PortId::Output(0), 4 + input.len())], [both[0]; 2]);
     assert!(refusal(&mut gpu, &too_far).contains("the buffer for output 0 has"));
     assert!(refusal(&mut gpu, &twice).contains("twice"));
@@ -119,6 +124,9 @@ fn an_index_out_of_range_stops_one_run_and_not_the_next() {
     trial.feed(0, &mut gpu).unwrap();
     gpu.input_bytes(1).unwrap()[..8].copy_from_slice((1i64 << 32).as_bytes());
     let stopped = gpu.run().unwrap_err();
-    assert!(matches!(stopped, Error::Runtime(Refusal::Fault { fault: Fault::IndexOutOfRange, .. })));
+    assert!(matches!(
+        stopped,
+        Error::Runtime(Refusal::Fault { fault: Fault::IndexOutOfRange, .. })
+    ));
     trial.run(&mut gpu).unwrap();
 }

@@ -57,9 +57,8 @@ fn a_failed_build_shows_its_log_and_a_lost_device_is_named() {
 #[test]
 fn hardware_is_chosen_over_software_that_is_listed_first() {
     let model = Compiled::small();
-    let on_two = |quirks| {
-        model.is_right(model.run_with_quirks(quirks).env("POCL_DEVICES", "basic pthread"))
-    };
+    let on_two =
+        |quirks| model.is_right(model.run_with_quirks(quirks).env("POCL_DEVICES", "basic pthread"));
     on_two("none").says(&["running on opencl:basic", "(software"]);
     on_two("pthread-is-gpu").says(&["running on opencl:pthread", "(hardware"]);
 }
@@ -70,7 +69,8 @@ fn the_profile_has_the_devices_time_for_each_stage() {
     let mut run = model.run(POCL);
     let outcome = model.is_right(run.arg("--profile").arg("--trace").arg(model.path("trace.json")));
     assert!((outcome.stdout + &outcome.stderr).contains("FULLY_CONNECTED"));
-    let trace: Value = serde_json::from_slice(&fs::read(model.path("trace.json")).unwrap()).unwrap();
+    let trace: Value =
+        serde_json::from_slice(&fs::read(model.path("trace.json")).unwrap()).unwrap();
     let event = &trace["traceEvents"][0];
     assert!(event["dur"].as_f64() > Some(0.0) && event["args"]["multiply_adds"].as_u64() > Some(0));
 }

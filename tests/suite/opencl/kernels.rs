@@ -17,9 +17,12 @@ const RUSTICL: &str = "/usr/lib/x86_64-linux-gnu/libRusticlOpenCL.so.1";
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
 /// Building programs takes long, so the whole set is run only with `PELLET_TEST_ALL_KERNELS`.
+fn wants_all() -> bool {
+    std::env::var_os("PELLET_TEST_ALL_KERNELS").is_some()
+}
+
 fn share(script: &str, usual: &[&str]) -> Vec<Case> {
-    let wants_all = std::env::var_os("PELLET_TEST_ALL_KERNELS").is_some();
-    cases::generated(script, if wants_all { &["*"] } else { usual })
+    cases::generated(script, if wants_all() { &["*"] } else { usual })
 }
 
 fn check(cases: &[Case]) {
@@ -34,6 +37,14 @@ fn check(cases: &[Case]) {
 #[test]
 fn random_networks_are_right_and_int8_is_exact() {
     check(&share("random_networks", &["*0"]));
+}
+
+#[test]
+fn operators_are_right() {
+    for script in ["tflite_elementwise", "tflite_layers", "tflite_moves", "tflite_detection"] {
+        let all = cases::generated(script, &["*"]).into_iter();
+        check(&all.step_by(if wants_all() { 1 } else { 12 }).collect::<Vec<_>>());
+    }
 }
 
 #[test]

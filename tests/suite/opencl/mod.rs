@@ -4,6 +4,7 @@ mod bindings;
 mod drivers;
 mod kernels;
 mod programs;
+mod staged;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

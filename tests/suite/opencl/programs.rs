@@ -43,7 +43,10 @@ fn every_kernel_fits_the_raspberry_pis_gpu() {
             code.iter().filter(|it| it.0 == opcode).map(|it| it.1[place]).collect()
         };
         let (capabilities, classes) = (operands(OP_CAPABILITY, 0), operands(OP_VARIABLE, 2));
-        assert!(capabilities.iter().all(|it| PI_CAPABILITIES.contains(it)), "{program}: {capabilities:?}");
+        assert!(
+            capabilities.iter().all(|it| PI_CAPABILITIES.contains(it)),
+            "{program}: {capabilities:?}"
+        );
         let buffers = classes.iter().filter(|&&class| class == STORAGE_BUFFER).count();
         assert!((1..=8).contains(&buffers) && !classes.contains(&WORKGROUP), "{program}");
         assert!(program.group_size(Style::SmallGpu) <= 256);
@@ -93,7 +96,8 @@ fn a_payload_holds_each_program_and_one_that_is_refused_is_rebuilt_or_else_repor
     let text = format!("#!/bin/sh\nexec {:?} {script:?} \"$@\"\n", python().get_program());
     fs::write(&clspv, text).unwrap();
     fs::set_permissions(&clspv, fs::Permissions::from_mode(0o755)).unwrap();
-    let model = Compiled::new(case("user_cases", "far_apart_scales"), &["--clspv".as_ref(), &clspv]);
+    let model =
+        Compiled::new(case("user_cases", "far_apart_scales"), &["--clspv".as_ref(), &clspv]);
     let owned = OwnedBlob::open(model.path("model.pellet")).unwrap();
     let is_held = |program: &Program| payload::find(&owned.blob(), *program).is_some();
     let held: BTreeSet<_> = Program::all().into_iter().filter(is_held).collect();
@@ -101,7 +105,9 @@ fn a_payload_holds_each_program_and_one_that_is_refused_is_rebuilt_or_else_repor
 
     // PoCL cannot load Vulkan's SPIR-V, whatever it is called.
     model.run_with_quirks("vulkan no-compiler").fails().says(&["SPIR-V was refused"]);
-    model.is_right(&mut model.run_with_quirks("vulkan")).says(&["SPIR-V was refused", "from source"]);
+    model
+        .is_right(&mut model.run_with_quirks("vulkan"))
+        .says(&["SPIR-V was refused", "from source"]);
     if let Some(clvk) = std::env::var_os("PELLET_TEST_CLVK") {
         assert!(!model.is_right(&mut model.run(clvk)).stderr.contains("from source"));
     }
@@ -111,7 +117,10 @@ fn a_payload_holds_each_program_and_one_that_is_refused_is_rebuilt_or_else_repor
 fn a_clspv_that_fails_is_named_and_leaves_no_blob() {
     let folder = scratch();
     let (blob, mut compile) = (folder.path().join("model.pellet"), pellet("compile"));
-    compile.arg(digits("digits.tflite")).args(["--target=opencl", "--clspv=false", "-o"]).arg(&blob);
+    compile
+        .arg(digits("digits.tflite"))
+        .args(["--target=opencl", "--clspv=false", "-o"])
+        .arg(&blob);
     compile.fails().says(&["cannot precompile with false", "no SPIR-V"]);
     assert!(!blob.exists());
 }
