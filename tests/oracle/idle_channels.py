@@ -29,7 +29,7 @@ def network(rng: np.random.Generator, kind: str, padding: str, shared: bool) -> 
     x = net.depthwise(first, spread, square, "RELU6")
     x = net.conv(x, idle_weights(rng, (WIDTH, 1, 1, WIDTH)), point)
     x = net.conv(x, idle_weights(rng, (WIDTH, 3, 3, WIDTH)), square, "RELU")
-    x = net.reshape(net.average_pool(x, Window(x.shape[1:3], padding="VALID")), [1, WIDTH])
+    x = net.reshape(net.average_pool(x, Window.over_all(x)), [1, WIDTH])
     x = net.dense(x, idle_weights(rng, (WIDTH, WIDTH)), "RELU")
     x = net.dense(x, Weights(idle_weights(rng, (9, WIDTH)).filter, None))
     name = f"{kind}_{padding.lower()}{'_shared' * shared}"

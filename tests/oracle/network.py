@@ -28,6 +28,10 @@ class Window:
     dilation: Pair = (1, 1)
     padding: str = "SAME"
 
+    @classmethod
+    def over_all(cls, image: "Value") -> "Window":
+        return cls((image.shape[1], image.shape[2]), padding="VALID")
+
     def patches(self, images: np.ndarray) -> np.ndarray:
         """[..., H, W, C] to [..., output H, output W, C, filter H, filter W], padded with zeros."""
         reach = [(size - 1) * step + 1 for size, step in zip(self.size, self.dilation, strict=True)]

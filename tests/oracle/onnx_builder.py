@@ -80,7 +80,7 @@ class Net:
         return helper.make_graph(self.nodes, self.name, self.ports, ports, self.constants)
 
     def model(self, *outputs: str) -> onnx.ModelProto:
-        domains = {it.domain for it in [*self.nodes, *self.functions]} - {""}
+        domains = {*(it.domain for it in self.nodes), *(it.domain for it in self.functions)} - {""}
         opsets = [helper.make_opsetid(it, 1 if it else self.opset) for it in ["", *sorted(domains)]]
         model = helper.make_model(
             self.graph(outputs), opset_imports=opsets, functions=self.functions

@@ -1,8 +1,9 @@
 """Runs OpenVINO IR on OpenVINO's CPU device, and says how far it is from a case's expected outputs.
 
-Takes pairs of arguments, `MODEL.xml CASE_FOLDER`, and prints a line for each: the largest error of any
-integer output, in steps; their mean error; and the largest error of any float output, as a fraction of
-the larger of 1 and its largest expected magnitude. A model that does not run gets `error` and why.
+Takes pairs of arguments, `MODEL.xml CASE_FOLDER`, and prints a line for each: the largest error of
+any integer output, in steps; their mean error; and the largest error of any float output, as a
+fraction of the larger of 1 and its largest expected magnitude. A model that does not run gets
+`error` and why.
 """
 
 import re

@@ -50,11 +50,12 @@ class Tall(Network):
         branch = self.mix(x, self.pick(4, 16), Window((3, 3), (stride, 1)))
         branch = self.mix(branch, x.shape[3], Window((self.pick(1, 3, 5), 1)))
         shortcut = x if stride == 1 else self.mix(x, x.shape[3], Window((1, 1), (stride, 1)))
-        return self.add(*[shortcut, branch][:: self.pick(1, -1)])
+        first, second = [shortcut, branch][:: self.pick(1, -1)]
+        return self.add(first, second)
 
     def gated(self, x: Value) -> Value:
         """A summary of the whole picture is added back to it, so that nothing can stream past."""
-        return self.add(x, self.average_pool(x, Window(x.shape[1:3], padding="VALID")))
+        return self.add(x, self.average_pool(x, Window.over_all(x)))
 
     def doubled(self, x: Value) -> Value:
         if x.shape[1] > 24:
@@ -111,7 +112,7 @@ def tall(seed: int) -> cases.Case:
         if rng.random() < 0.08:
             outputs.append(net.plain(x))
     if net.pick(0, 1):
-        x = net.average_pool(x, Window(x.shape[1:3], padding="VALID"))
+        x = net.average_pool(x, Window.over_all(x))
     model = net.build([*outputs, net.mix(x, 3, Window((1, 1)))])
     tolerance = 1e-4 if net.kind == "f32" else 0
     return cases.Case(f"tall_{seed:03}", model, net.samples, tolerance=tolerance)

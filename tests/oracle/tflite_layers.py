@@ -283,7 +283,7 @@ def fine_products() -> Cases:
     values = np.arange(1, 128)
     products = np.outer(values, values)
     while True:
-        a, b, out = draw.rng.uniform(0.01, 0.012, 3).astype(np.float32) * np.float32([1, 1, 2])
+        a, b, out = (draw.rng.uniform(0.01, 0.012, 3) * [1, 1, 2]).astype(np.float32)
         exact = float(a) * float(b) / float(out)
         if np.any(scaled(products, float(a * b / out)) != scaled(products, exact)):
             break

@@ -10,13 +10,15 @@ use crate::process::{Run, cargo};
 const FIRMWARE: &str = "boards/firmware";
 const EXAMPLE: &str = "examples/firmware";
 
-/// One check for each processor family. Any Cortex-M target serves to check all those boards.
+/// One check for each instruction set, as each has kernels of its own.
 const CHECKS: &[(&str, &str)] = &[
     (
         FIRMWARE,
-        "--target thumbv7em-none-eabihf --all-features --bin footprint --bin microbit --bin mps2-an386 \
-         --bin mps3-an547 --bin nrf52840-dk --bin pico --bin pico2 --bin stm32f405",
+        "--target thumbv7em-none-eabihf --features mlperf,signed,nrf52840-dk --bin footprint \
+         --bin mps2-an386 --bin nrf52840-dk --bin stm32f405",
     ),
+    (FIRMWARE, "--target thumbv6m-none-eabi --features pico --bin microbit --bin pico"),
+    (FIRMWARE, "--target thumbv8m.main-none-eabihf --features pico2 --bin mps3-an547 --bin pico2"),
     (FIRMWARE, "--target riscv32imac-unknown-none-elf --bin riscv32-virt"),
     (FIRMWARE, "--target aarch64-unknown-none --bin raspi3-bare"),
     (EXAMPLE, ""),

@@ -79,8 +79,8 @@ impl Launches {
     /// Adds the device's times for a run that has finished, and that began at `start`.
     pub fn record(&self, events: &Events, start: Instant, profile: &mut Profile) {
         let query = self.api.clGetEventProfilingInfo;
-        // SAFETY: the event is alive, and its times are 64-bit.
         let time = |event: &Owned, name| {
+            // SAFETY: the event is alive, and its times are 64-bit.
             Duration::from_nanos(unsafe { api::fact(query, event.handle, name) })
         };
         let first = events.first().map(|event| time(event, COMMAND_START)).unwrap_or_default();
