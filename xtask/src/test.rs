@@ -61,14 +61,17 @@ fn rustfmt() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    cargo(&format!("clippy {CRATES} --all-targets -- -D warnings")).run()?;
+    cargo(&format!("clippy {CRATES} --all-targets --keep-going -- -D warnings")).run()?;
     cargo("clippy -p pellet-python -- -D warnings").run()
 }
 
+/// Builds the command with the tests' features, so that one build serves every step.
+pub(crate) fn pellet() -> Result<PathBuf> {
+    cargo(&format!("build {CRATES} --bins --tests")).run().map(|()| paths::pellet("debug"))
+}
+
 fn tests() -> Result<()> {
-    // One build with the tests' features serves both the command and the tests that run it.
-    cargo(&format!("build {CRATES} --bins --tests")).run()?;
-    cargo(&format!("test {CRATES} --no-fail-fast")).env("PELLET_BIN", paths::pellet("debug")).run()
+    cargo(&format!("test {CRATES} --no-fail-fast")).env("PELLET_BIN", pellet()?).run()
 }
 
 fn ruff() -> Result<()> {

@@ -108,11 +108,11 @@ pub fn check_record() -> Result<()> {
         eprintln!("SKIPPED: PELLET_CORPUS is not set");
         return Ok(());
     };
-    crate::process::cargo("build --workspace --bins --tests").run()?;
+    let pellet = crate::test::pellet()?;
     let mut grown = String::new();
     for (board, name, recorded) in read_record()? {
         let model = Model::of_case(&corpus::read(&folder, &[&name])?[0]);
-        let count = instructions(&measure(&paths::pellet("debug"), &board, &model)?);
+        let count = instructions(&measure(&pellet, &board, &model)?);
         if count as f64 > recorded as f64 * MOST_GROWTH {
             writeln!(grown, "  {name} on {board}: from {recorded} to {count}")?;
         }
@@ -159,7 +159,9 @@ fn print(board: &str, reports: &[(&str, Value)]) {
             table.push(name, instructions(report) as f64, vec![Some(*theirs as f64)]);
         }
     }
-    println!("{table}");
+    if !table.ratios(0).is_empty() {
+        println!("{table}");
+    }
 }
 
 /// A board, a model of the corpus, and the instructions of one inference.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Model;
 use super::boards::MLPERF;
 use crate::paths;
-use crate::process::{Run, cargo};
+use crate::process::Run;
 
 pub const USAGE: &str = "code sizes on the Cortex-M4, with the kernels that the models use";
 
@@ -37,9 +37,8 @@ pub fn run(mut args: Arguments) -> Result<()> {
 
 /// Fails if the runtime, or it and the kernels of the MLPerf int8 models, outgrow their budgets.
 pub fn check_budgets() -> Result<()> {
-    cargo("build --workspace --bins --tests").run()?;
     let models = super::models(Arguments::from_vec(Vec::new()), &MLPERF)?;
-    let [runtime, with_kernels] = footprint(&paths::pellet("debug"), &models)?;
+    let [runtime, with_kernels] = footprint(&crate::test::pellet()?, &models)?;
     ensure!(
         runtime <= MOST_FOR_RUNTIME && with_kernels <= MOST_WITH_KERNELS,
         "the runtime is {runtime} bytes (at most {MOST_FOR_RUNTIME}), and {with_kernels} with \
