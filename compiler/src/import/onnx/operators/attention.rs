@@ -5,7 +5,7 @@ use pellet_runtime::DType;
 use super::activation::softmax;
 use super::shapes::repeat;
 use super::{Built, Operator, Site, Tensors, many, one};
-use crate::error::{ensure, refuse};
+use crate::error::{Refusal, ensure, refuse};
 use crate::graph::TensorId;
 use crate::graph::op::{Comparison, Cut, ReduceOp, UnaryOp};
 use crate::import::onnx::site::size;
@@ -53,12 +53,11 @@ fn attention(s: &Site<'_>) -> Tensors {
         0.0 => products,
         cap => s.mul(s.unary(UnaryOp::Tanh, s.div(products, cap)?)?, cap)?,
     };
-    let masked = masked(s, capped)?;
+    let penalties = penalties(s, s.dims(capped)?)?;
+    let masked = penalties.map_or(Ok(capped), |penalties| s.add(capped, penalties))?;
     let mut weights = softmax(s, masked, false)?;
-    if s.has_input(3) {
-        // A query that may see no key attends to nothing.
-        let best = s.reduce(ReduceOp::Max, masked, [3])?;
-        weights = s.select(s.compare(Comparison::Equal, best, f32::NEG_INFINITY)?, 0.0, weights)?;
+    if let Some(penalties) = penalties.filter(|_| s.has_input(3)) {
+        weights = s.select(sees_no_key(s, penalties)?, 0.0, weights)?;
     }
     let result = laid_out_as(s, s.matmul(weights, shared(values)?)?, s.input(0)?)?;
     let point = size(s.int("qk_matmul_output_mode", 0))?;
@@ -68,23 +67,32 @@ fn attention(s: &Site<'_>) -> Tensors {
     Ok(vec![result, keys, values, scores])
 }
 
-fn masked(s: &Site<'_>, mut scores: TensorId) -> Built {
-    let [.., queries, keys] = s.dims::<4>(scores)?;
-    let penalties = |allowed| s.select(allowed, 0.0, f32::NEG_INFINITY);
+/// What the mask and causality add to scores of this shape.
+fn penalties(s: &Site<'_>, [.., queries, keys]: [usize; 4]) -> Result<Option<TensorId>, Refusal> {
+    let unless = |allowed| s.select(allowed, 0.0, f32::NEG_INFINITY);
+    let mut sum = None;
     if let Some(mask) = s.optional(3)? {
         let mask =
-            if s.dtype(mask) == DType::Bool { penalties(mask)? } else { s.cast(mask, DType::F32)? };
+            if s.dtype(mask) == DType::Bool { unless(mask)? } else { s.cast(mask, DType::F32)? };
         let (last, given) = (s.rank(mask).saturating_sub(1), s.tensor(mask).channels());
         let missing = if given == 1 { 0 } else { keys.saturating_sub(given) };
-        scores = s.add(scores, s.pad(mask, last, &[(0, missing)], f32::NEG_INFINITY)?)?;
+        sum = Some(s.pad(mask, last, &[(0, missing)], f32::NEG_INFINITY)?);
     }
     if s.flag("is_causal") {
         let past = s.optional(4)?.map_or(Ok([0; 4]), |past| s.dims(past))?[2];
         let latest = s.add(s.iota(queries, 2, DType::I32)?, past as f32)?;
         let allowed = s.compare(Comparison::LessEqual, s.iota(keys, 1, DType::I32)?, latest)?;
-        scores = s.add(scores, penalties(allowed)?)?;
+        let future = unless(allowed)?;
+        sum = Some(sum.map_or(Ok(future), |sum| s.add(sum, future))?);
     }
-    Ok(scores)
+    Ok(sum)
+}
+
+/// Reduces flags and not the penalties, as OpenVINO's largest of only -inf can be finite.
+fn sees_no_key(s: &Site<'_>, penalties: TensorId) -> Built {
+    let seen = s.select(s.compare(Comparison::Equal, penalties, f32::NEG_INFINITY)?, 0.0, 1.0)?;
+    let any = s.reduce(ReduceOp::Max, seen, s.rank(seen).checked_sub(1))?;
+    s.compare(Comparison::Equal, any, 0.0)
 }
 
 fn rotary_embedding(s: &Site<'_>) -> Built {

@@ -112,8 +112,11 @@ fn depth_to_space(site: &mut Site<'_>) -> Converted {
     site.give(&[result])
 }
 
-/// The block's size on each spatial axis, and the pads or crops of every axis.
-fn blocks(site: &Site<'_>) -> Result<(Vec<usize>, Vec<(usize, usize)>), Refusal> {
+/// The pads or crops before and after every axis.
+type Edges = Vec<(usize, usize)>;
+
+/// The block's size on each spatial axis, and the edges.
+fn blocks(site: &Site<'_>) -> Result<(Vec<usize>, Edges), Refusal> {
     let (input, sizes, edges) = (&site.graph[site.input(0)?], site.sizes(1)?, amounts(site, 2)?);
     let fits = input.rank() == sizes.len() + 2 && edges.len() == sizes.len() && !sizes.contains(&0);
     ensure!(fits, "its blocks do not suit {input}");
