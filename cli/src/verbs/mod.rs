@@ -6,6 +6,7 @@ mod bundle;
 mod check;
 mod compare;
 mod compile;
+mod completions;
 mod devices;
 mod firmware;
 mod flash;
@@ -45,6 +46,8 @@ pub enum Verb {
     Devices(devices::Args),
     /// Stage, show or check a folder that carries a GPU or NPU driver
     Bundle(bundle::Args),
+    /// Print the script that completes this command in a shell
+    Completions(completions::Args),
 }
 
 impl Verb {
@@ -64,6 +67,7 @@ impl Verb {
             Self::Boards(args) => boards::run(&args),
             Self::Devices(args) => devices::run(&args),
             Self::Bundle(args) => bundle::run(&args),
+            Self::Completions(args) => completions::run(&args),
         }
     }
 }
