@@ -12,6 +12,8 @@
 //! ```
 //!
 //! Files are only read, never loaded, so any host can stage a bundle for any Linux architecture.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 #![forbid(unsafe_code)]
 
 mod check;

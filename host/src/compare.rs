@@ -185,7 +185,8 @@ fn deviation(found: &Cases, wanted: &Cases, port: usize, tolerance: Tolerance) -
     }
 }
 
-fn distance(a: f64, b: f64) -> f64 {
+/// NaN is no distance from NaN, and infinitely far from all else.
+pub(crate) fn distance(a: f64, b: f64) -> f64 {
     match (a.is_nan(), b.is_nan()) {
         (false, false) if a != b => (a - b).abs(),
         (true, false) | (false, true) => f64::INFINITY,

@@ -1,4 +1,6 @@
 //! The host's side of Pellet: input files, and everything that talks to a board.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 
 pub mod arrays;
 mod atomic;

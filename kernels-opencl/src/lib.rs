@@ -8,6 +8,8 @@
 //! Every kernel fits a Raspberry Pi's GPU: it has only 32-bit arithmetic, no local memory, two buffer
 //! arguments and 112 bytes of scalars, takes groups of any size, and shares no word between
 //! invocations.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 #![forbid(unsafe_code)]
 
 mod launch;

@@ -24,6 +24,7 @@ mod pages;
 mod profile;
 mod runner;
 
+#[doc(hidden)]
 pub use cpu::Pool;
 pub use device::Device;
 pub use device_memory::DeviceMemory;

@@ -155,26 +155,31 @@ impl<'a> Blob<'a> {
     }
 
     /// The stages, in order.
+    #[doc(hidden)]
     pub fn stages(&self) -> impl ExactSizeIterator<Item = Stage<'_>> {
         self.stages.iter().map(|record| Stage::new(self, record))
     }
 
     /// The loops that run the stages.
+    #[doc(hidden)]
     pub fn loops(&self) -> &'a [Loop] {
         self.loops
     }
 
     /// The bytes of a section, or none if it is absent.
+    #[doc(hidden)]
     pub fn section(&self, kind: SectionKind) -> &'a [u8] {
         section(self.bytes, self.sections, kind)
     }
 
     /// A section as a table, or an empty one if it is absent or does not hold whole records.
+    #[doc(hidden)]
     pub fn records<T: FromBytes + Immutable>(&self, kind: SectionKind) -> &'a [T] {
         <[T]>::ref_from_bytes(self.section(kind)).unwrap_or_default()
     }
 
     /// The text that a record points to, or none if there is no valid text there.
+    #[doc(hidden)]
     pub fn text(&self, span: Span) -> &'a str {
         text_at(self.section(SectionKind::TEXT), span)
     }

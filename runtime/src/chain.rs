@@ -60,6 +60,7 @@ impl<'m> Descriptor<'m> {
     }
 
     /// The memory, which may be written only if the port is an output.
+    #[doc(hidden)]
     pub fn memory(&self) -> *mut [u8] {
         core::ptr::slice_from_raw_parts_mut(self.start, self.len)
     }
@@ -70,6 +71,7 @@ impl<'m> Descriptor<'m> {
     }
 
     /// Checks a whole chain against a blob. A back end calls this before it applies any of it.
+    #[doc(hidden)]
     pub fn check_all(chain: &[Self], blob: &Blob<'_>) -> Result<(), Error> {
         for (index, descriptor) in chain.iter().enumerate() {
             descriptor.check(blob)?;

@@ -2,29 +2,35 @@
 
 use core::fmt;
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
-
 /// The type of a tensor's elements. The discriminant is its code in a blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[repr(u8)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum DType {
+    /// `f32`.
     F32 = 1,
+    /// `i8`.
     I8 = 2,
+    /// `u8`.
     U8 = 3,
+    /// `i16`.
     I16 = 4,
+    /// `i32`.
     I32 = 5,
+    /// `i64`.
     I64 = 6,
     /// One byte, 0 or 1.
     Bool = 7,
+    /// IEEE 754's 16-bit float.
     F16 = 8,
+    /// The upper half of an `f32`.
     Bf16 = 9,
 }
 
 impl DType {
     /// The type that a blob means by `code`.
+    #[doc(hidden)]
     pub const fn from_code(code: u8) -> Option<Self> {
         Some(match code {
             1 => Self::F32,
@@ -78,13 +84,21 @@ impl fmt::Display for DType {
 }
 
 /// A Rust type that a port can be read or written as. Ports of other types are used as bytes.
-pub trait Element: Copy + FromBytes + IntoBytes + Immutable + KnownLayout + 'static {
+pub trait Element: Copy + sealed::Plain + 'static {
     /// The port type that this stands for.
     const DTYPE: DType;
 }
 
+/// Only this crate implements [`Element`], so that it can change what that asks for.
+mod sealed {
+    use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+    pub trait Plain: FromBytes + IntoBytes + Immutable + KnownLayout {}
+}
+
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),*) => {
+        $(impl sealed::Plain for $rust {})*
         $(impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
         })*

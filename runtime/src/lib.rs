@@ -1,7 +1,7 @@
 //! Verifies and runs compiled Pellet blobs, with no allocator.
 //!
 //! ```
-//! # use pellet_runtime::{Error, kernel::Kernel};
+//! # use pellet_runtime::{Error, Kernel};
 //! use pellet_runtime::{Arena, Pipeline, Program, Session};
 //!
 //! # fn classify(blob: &[u8], kernels: &[&Kernel], pixels: &[i8]) -> Result<i8, Error> {
@@ -14,8 +14,8 @@
 //! # }
 //! ```
 //!
-//! The items at the root are what applications use. [`format`] is for tools that write or examine
-//! blobs, and [`kernel`] and [`dispatch`] are for back ends.
+//! What these docs show is stable. The hidden modules `format`, `kernel` and `dispatch` are for
+//! Pellet's own compiler and back ends, and may change in any release.
 #![no_std]
 
 #[cfg(target_endian = "big")]
@@ -24,10 +24,13 @@ compile_error!("blobs are little-endian and are read in place");
 mod aligned;
 mod blob;
 mod chain;
+#[doc(hidden)]
 pub mod dispatch;
 mod dtype;
 mod error;
+#[doc(hidden)]
 pub mod format;
+#[doc(hidden)]
 pub mod kernel;
 mod memory;
 mod pipeline;
@@ -43,6 +46,10 @@ pub use blob::Blob;
 pub use chain::{Chain, Descriptor};
 pub use dtype::{DType, Element};
 pub use error::{Error, Flaw};
+#[doc(inline)]
+pub use format::{Backend, KernelId, SectionKind, WeightsFile};
+#[doc(inline)]
+pub use kernel::Kernel;
 pub use pipeline::Pipeline;
 pub use port::{Port, PortId, Quantization};
 pub use program::Program;

@@ -8,9 +8,10 @@ use crate::format::{PortRecord, Span};
 /// Names a port by its place among the model's inputs or outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[allow(missing_docs)]
 pub enum PortId {
+    /// An input, counted from 0.
     Input(usize),
+    /// An output, counted from 0.
     Output(usize),
 }
 
@@ -26,9 +27,10 @@ impl fmt::Display for PortId {
 /// How an integer `q` stands for the real number `scale * (q - zero_point)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[allow(missing_docs)]
 pub struct Quantization {
+    /// The real size of one step.
     pub scale: f32,
+    /// The integer that stands for 0.
     pub zero_point: i32,
 }
 
@@ -74,6 +76,7 @@ impl<'a> Port<'a> {
     }
 
     /// Where it lies in the arena unless it is bound.
+    #[doc(hidden)]
     pub fn home(&self) -> Span {
         self.record.home_span()
     }

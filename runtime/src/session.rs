@@ -97,6 +97,7 @@ impl<'a> Session<'a> {
     }
 
     /// As [`Pipeline::run_with`], with each task given to `dispatch`.
+    #[doc(hidden)]
     pub fn run_on(
         &mut self,
         chain: &mut [Descriptor<'_>],

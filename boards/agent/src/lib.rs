@@ -2,6 +2,8 @@
 //!
 //! An [`Agent`] joins a byte stream to an [`Updater`](pellet_update::Updater), a [`Backend`] that
 //! runs blobs, and a [`Platform`] that measures them.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 
 #![no_std]
 #![forbid(unsafe_code)]

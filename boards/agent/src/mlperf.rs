@@ -44,7 +44,7 @@ impl Benchmark {
     }
 
     /// The size of the runner's upload for an input of `elements`.
-    pub const fn upload_bytes(self, elements: usize) -> usize {
+    const fn upload_bytes(self, elements: usize) -> usize {
         if matches!(self, Self::AnomalyDetection) { elements * 4 } else { elements }
     }
 }

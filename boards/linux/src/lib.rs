@@ -1,4 +1,6 @@
 //! The agent where there is an operating system: on a Linux board, or simulated in a host's process.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 
 #![forbid(unsafe_code)]
 

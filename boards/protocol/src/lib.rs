@@ -2,6 +2,8 @@
 //!
 //! The host sends one numbered [`Request`] at a time and repeats it until a [`Reply`] with that
 //! number arrives. The board acts on each number once.
+//!
+//! This crate serves Pellet's own programs, and may change in any release.
 
 #![no_std]
 #![forbid(unsafe_code)]

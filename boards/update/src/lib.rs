@@ -4,7 +4,7 @@
 //! its self-test and runs on trial. Until it is confirmed, a restart brings back the old one.
 //!
 //! ```
-//! # use pellet_runtime::kernel::Kernel;
+//! # use pellet_runtime::Kernel;
 //! use pellet_update::{Error, MappedFlash, Slots, Transfer, Updater};
 //!
 //! # fn update(flash: impl MappedFlash, image: &[u8], kernels: &[&Kernel], arena: &mut [u8]) -> Result<(), Error> {

@@ -1,10 +1,11 @@
-//! Signed images: a blob, then [`MAGIC`], then an Ed25519 signature of the whole blob.
+//! Signed images: a blob, then `PSIG`, then an Ed25519 signature of the whole blob.
 
 use pellet_runtime::Blob;
 
 use crate::Error;
 
 /// What follows a blob that is signed.
+#[doc(hidden)]
 pub const MAGIC: [u8; 4] = *b"PSIG";
 
 /// The Ed25519 key whose owner alone may update a board.
@@ -38,6 +39,7 @@ impl PublicKey {
 }
 
 /// The signature that follows `blob` in `image`.
+#[doc(hidden)]
 pub fn find<'a>(image: &'a [u8], blob: &Blob<'_>) -> Option<&'a [u8; 64]> {
     image.get(blob.as_bytes().len()..)?.strip_prefix(&MAGIC)?.first_chunk()
 }

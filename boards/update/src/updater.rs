@@ -89,6 +89,7 @@ impl<S: Store> Updater<S> {
     }
 
     /// Whether the key, if there is one, lets `image` run on this board.
+    #[doc(hidden)]
     pub fn admit(&self, image: &[u8]) -> Result<(), Error> {
         let Some(key) = &self.key else { return Ok(()) };
         let version = Version::of(&key.authenticate(image)?);

@@ -2,7 +2,6 @@
 //!
 //! An operator on quantised tensors means its real-number operation, rounded as TensorFlow Lite
 //! Micro's reference kernel rounds it.
-#![allow(dead_code, reason = "importers are yet to use every operator")]
 
 pub use pellet_kernels_cpu::binary::BinaryOp;
 pub use pellet_kernels_cpu::pool::PoolKind;

@@ -4,8 +4,7 @@
 #![no_main]
 
 use cortex_m_semihosting::{debug, hprintln};
-use pellet_runtime::kernel::Kernel;
-use pellet_runtime::{Arena, Blob, Error, Pipeline, Program, Session, include_blob};
+use pellet_runtime::{Arena, Blob, Error, Kernel, Pipeline, Program, Session, include_blob};
 
 /// Stays in flash, where its weights are read in place.
 const BLOB: &[u8] = include_blob!(env!("BLOB"));

@@ -1,11 +1,12 @@
 //! The smoke test: runs a blob on a board, checks its answers, and leaves the board as it was.
 
-use pellet_loader::{Options, Pipeline, Runner};
+use pellet_loader::{Options, Runner};
 use pellet_protocol::{Cost, Refusal, Verdict};
 use pellet_runtime::format::Backend;
 
 use super::{Client, Error, Image, Progress, Result};
 use crate::arrays::{Cases, Spec};
+use crate::compare;
 
 /// Floats may differ by this much, times the larger of 1 and the largest expected magnitude.
 const FLOAT_TOLERANCE: f64 = 1e-3;
@@ -175,14 +176,10 @@ impl SmokeTest {
             None => {}
         }
         let mut runner = Runner::new(self.image.owned_blob(), &Options::default())?;
-        let mut outputs = Cases::empty(Spec::outputs(&blob), true);
-        for index in 0..count {
-            self.inputs.set_inputs(index, &mut runner)?;
-            runner.run()?;
-            let case = (0..outputs.ports().len()).map(|port| runner.output_bytes(port));
-            outputs.push(&case.collect::<std::result::Result<Vec<_>, _>>()?)?;
+        match compare::outputs(&mut runner, &self.inputs) {
+            Ok(outputs) => Ok(Some(outputs)),
+            Err(error) => Err(Error::Invalid(error.to_string())),
         }
-        Ok(Some(outputs))
     }
 
     /// Describes the first element that is too far from the expected one.
@@ -195,10 +192,9 @@ impl SmokeTest {
             } else {
                 self.tolerance.unwrap_or(0.0)
             };
-            let agree =
-                |a: f64, b: f64| a == b || (a - b).abs() <= allowed || a.is_nan() && b.is_nan();
             let pairs = port.stored_values(got).zip(port.stored_values(wanted));
-            let (element, (got, wanted)) = pairs.enumerate().find(|&(_, (a, b))| !agree(a, b))?;
+            let is_wrong = |&(_, (a, b)): &_| compare::distance(a, b) > allowed.max(0.0);
+            let (element, (got, wanted)) = pairs.enumerate().find(is_wrong)?;
             Some(format!("element {element} of {} is {got}, and should be {wanted}", port.name))
         })
     }

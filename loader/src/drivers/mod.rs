@@ -11,12 +11,22 @@ use std::path::PathBuf;
 pub(crate) use library::Library;
 pub use report::{Attempt, Origin, Report};
 pub(crate) use search::{Search, Wanted};
+#[doc(hidden)]
 pub use survey::{DeviceInfo, Survey, survey};
 
-/// Where a back end may keep what it can make again: `name` under `$PELLET_CACHE`, or else under the
-/// user's cache folder. It may not exist yet.
-pub(crate) fn cache_folder(name: &str) -> Option<PathBuf> {
+/// Where to keep what can be made again: `$PELLET_CACHE`, or else Pellet's folder in the user's
+/// cache. It may not exist yet.
+#[doc(hidden)]
+pub fn cache() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let users = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    Some(variable("PELLET_CACHE").or_else(|| Some(users()?.join("pellet")))?.join(name))
+    let users = || {
+        let named = variable("XDG_CACHE_HOME").or_else(|| variable("LOCALAPPDATA"));
+        named.or_else(|| Some(env::home_dir()?.join(".cache")))
+    };
+    variable("PELLET_CACHE").or_else(|| Some(users()?.join("pellet")))
+}
+
+/// A back end's part of the [`cache`].
+pub(crate) fn cache_folder(name: &str) -> Option<PathBuf> {
+    Some(cache()?.join(name))
 }

@@ -1,6 +1,6 @@
 //! Intel NPUs: their blobs, their compiler, and the Level Zero back end. `docs/npu.md` is the manual.
 //!
-//! The items that these docs leave out are what `pellet-compiler` uses, and change with it.
+//! The items that these docs leave out are for the compiler and the command, and change with them.
 
 mod abi;
 mod api;
@@ -27,11 +27,10 @@ pub use self::{
     compiler::Compiler,
     layout::{ALIGNMENT, Layout, Role},
     native::{Argument, Native},
-    payload::{Payload, Source},
+    payload::{Payload, Source, describe},
     platform::Platform,
     weights::source_offset,
 };
 pub(crate) use driver::survey;
 pub use error::Error;
-pub use payload::describe;
 pub(crate) use pipeline::Npu;

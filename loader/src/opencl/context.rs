@@ -105,6 +105,7 @@ impl Context {
     }
 
     /// The name of each program in the cache, for people.
+    #[doc(hidden)]
     pub fn programs(&self) -> Vec<String> {
         let programs = self.0.programs.lock().unwrap_or_else(PoisonError::into_inner);
         programs.keys().map(Program::to_string).collect()

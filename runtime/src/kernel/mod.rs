@@ -84,6 +84,7 @@ impl Kernel {
     ///
     /// `run` is sound for every stage that `check` accepts, on every CPU where safe code can reach
     /// this value, and keeps the promises in `flags`.
+    #[doc(hidden)]
     pub const unsafe fn new(id: KernelId, flags: KernelFlags, check: Check, run: Run) -> Self {
         Self { id, flags, check, run }
     }
@@ -94,6 +95,7 @@ impl Kernel {
     }
 
     /// What it promises.
+    #[doc(hidden)]
     pub const fn flags(&self) -> KernelFlags {
         self.flags
     }

@@ -30,7 +30,7 @@ pub fn is_tflite(file: &[u8]) -> bool {
 }
 
 /// The operators that can be imported, as TFLite names them, in order.
-#[allow(dead_code, reason = "only the table of operators lists them")]
+#[cfg(test)]
 pub fn operator_names() -> Vec<&'static str> {
     let mut names: Vec<_> = operators::names().chain(control::NAMES).collect();
     names.sort_unstable();

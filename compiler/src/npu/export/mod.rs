@@ -14,7 +14,7 @@ mod reductions;
 use std::collections::HashMap;
 
 use super::net::{Net, Value, permuted};
-use crate::error::{Refusal, ensure, refuse};
+use crate::error::{Refusal, ensure};
 use crate::graph::op::Clamp;
 use crate::graph::{Graph, Node, Op, TensorId};
 use crate::{Error, Obstacle};
@@ -139,11 +139,6 @@ impl Export<'_> {
             Op::Gather { axis, batch_axes } => self.gather(node, axis, batch_axes),
             Op::GatherNd { batch_axes } => self.gather_nd(node, batch_axes),
             Op::ScatterNd { combine } => self.scatter_nd(node, combine)?,
-            #[allow(
-                unreachable_patterns,
-                reason = "a new operator is refused until it is exported"
-            )]
-            _ => refuse!("an NPU cannot run the operator"),
         }
         Ok(())
     }

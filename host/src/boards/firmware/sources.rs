@@ -39,12 +39,8 @@ impl Tree {
 
 /// `$PELLET_CACHE`, or else Pellet's folder in the user's cache.
 pub fn cache() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let users = || {
-        let home = || env::home_dir().unwrap_or_else(env::temp_dir).join(".cache");
-        variable("XDG_CACHE_HOME").or_else(|| variable("LOCALAPPDATA")).unwrap_or_else(home)
-    };
-    let folder = variable("PELLET_CACHE").unwrap_or_else(|| users().join("pellet"));
+    let folder = pellet_loader::drivers::cache();
+    let folder = folder.unwrap_or_else(|| env::temp_dir().join(".cache/pellet"));
     std::path::absolute(&folder).unwrap_or(folder)
 }
 

@@ -37,6 +37,7 @@ pub fn converter(name: &str) -> Option<Converter> {
     FAMILIES.into_iter().flatten().find(|each| each.0 == name).map(|each| each.1)
 }
 
+#[cfg(test)]
 pub fn names() -> impl Iterator<Item = &'static str> {
     FAMILIES.into_iter().flatten().map(|each| each.0)
 }
