@@ -34,7 +34,7 @@ pub struct ConnectionFlags {
     pub firmware: Option<PathBuf>,
 
     /// How long to wait for any answer [default: 6 to connect, and 60 for an inference]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = super::seconds)]
     timeout: Option<Duration>,
 }
 
@@ -122,9 +122,4 @@ pub fn with_progress<T>(work: impl FnOnce(Progress<'_>) -> T) -> T {
             bar.finish_and_clear();
         }
     })
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give seconds, as in 2.5".into())
 }

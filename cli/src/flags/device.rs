@@ -21,7 +21,7 @@ pub struct DeviceFlags {
     driver: Option<PathBuf>,
 
     /// How long to wait for an NPU to finish one run [default: 10]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = super::seconds)]
     time_limit: Option<Duration>,
 }
 
@@ -34,9 +34,4 @@ impl DeviceFlags {
         options.time_limit = self.time_limit.unwrap_or(options.time_limit);
         options
     }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or_else(|| "give a number of seconds, as in 0.5".into())
 }

@@ -6,7 +6,21 @@ mod device;
 mod inputs;
 mod npu;
 
+use std::time::Duration;
+
 pub use board::{ConnectionFlags, parse_board, with_progress};
 pub use compile::{CompileFlags, is_model};
 pub use device::DeviceFlags;
 pub use inputs::InputFlags;
+
+/// The value of a flag that is a time to wait.
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give seconds, as in 2.5".into())
+}
+
+/// The value of a flag that says how far off a result may be.
+pub fn tolerance(text: &str) -> Result<f64, String> {
+    let tolerance = text.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+    tolerance.ok_or_else(|| "give a finite number, 0 or more".into())
+}

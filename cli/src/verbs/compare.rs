@@ -9,7 +9,7 @@ use pellet_host::compare::{self, Deviation, Tolerance, Way};
 use pellet_loader::{Pipeline, Runner};
 use serde_json::{Value, json};
 
-use crate::flags::{CompileFlags, DeviceFlags, InputFlags, is_model};
+use crate::flags::{self, CompileFlags, DeviceFlags, InputFlags, is_model};
 use crate::report::{self, WrongUsage, print};
 
 /// The way with the least that could go wrong.
@@ -30,7 +30,7 @@ pub struct Args {
     expected: Vec<PathBuf>,
 
     /// How far floats may differ, as a fraction of the larger of 1 and the largest magnitude
-    #[arg(long, value_name = "FRACTION", default_value_t = Tolerance::default().fraction, value_parser = fraction)]
+    #[arg(long, value_name = "FRACTION", default_value_t = Tolerance::default().fraction, value_parser = flags::tolerance)]
     tolerance: f64,
 
     /// How far integers may differ
@@ -68,13 +68,6 @@ fn other_way(text: &str) -> Result<Way, String> {
         return Err("--shape and --outputs apply to both ways, so give them outside it".into());
     }
     Ok(way)
-}
-
-fn fraction(text: &str) -> Result<f64, String> {
-    text.parse()
-        .ok()
-        .filter(|value| *value >= 0.0)
-        .ok_or_else(|| "give a number, as in 1e-3".into())
 }
 
 pub fn run(args: &Args) -> Result<()> {

@@ -11,7 +11,7 @@ use pellet_host::boards::{
 };
 use serde_json::{Value, json};
 
-use crate::flags::{CompileFlags, ConnectionFlags, InputFlags, with_progress};
+use crate::flags::{self, CompileFlags, ConnectionFlags, InputFlags, with_progress};
 use crate::report::{self, print};
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Args {
     expect: Vec<PathBuf>,
 
     /// Steps for integers, or a fraction of the largest value for floats [default: 0, or 0.001]
-    #[arg(long, value_name = "T")]
+    #[arg(long, value_name = "T", value_parser = flags::tolerance)]
     tolerance: Option<f64>,
 
     /// Run all the cases this many times
