@@ -83,10 +83,7 @@ impl Library {
     /// Puts a build of it into the package at `prefix`.
     pub fn install(&self, built: &Path, prefix: &Path) -> Result<()> {
         let sources = paths::root().join("bindings/c");
-        let place = |path: &str| {
-            let path = prefix.join(path);
-            path.parent().map(fs::create_dir_all).transpose().map(|_| path)
-        };
+        let place = |path: &str| paths::place(prefix.join(path));
         let extension = if self.is_shared() { "so" } else { "a" };
         fs::copy(built, place(&format!("lib/{}/libpellet.{extension}", self.name))?)?;
         for (source, folder) in [

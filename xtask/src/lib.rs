@@ -4,6 +4,7 @@ mod arm;
 pub mod bench;
 pub mod c_package;
 pub mod corpus;
+pub mod dist;
 pub mod firmware;
 pub mod models;
 pub mod npu;

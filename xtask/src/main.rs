@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use pico_args::Arguments;
 use xtask::process::Run;
 use xtask::python::Venv;
-use xtask::{bench, c_package, models, npu, setup, test, wheel};
+use xtask::{bench, c_package, dist, models, npu, setup, test, wheel};
 
 const USAGE: &str = "\
 Usage: cargo xtask TASK
@@ -17,6 +17,7 @@ Usage: cargo xtask TASK
   npu [MODEL...]    Compile corpus models with Intel's NPU compiler; installs Wine
   c [LIBRARY...]    Build the C package into target/c, with these libraries or all
   wheel [aarch64]   Build the Python wheel; the AArch64 one is then tested under QEMU
+  dist [PART...]    Build the release archive; with --check, try it and `cargo install` too
   python ARGS...    Run the Python that setup installed, with tests/oracle on its path";
 
 fn main() -> ExitCode {
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         Some("npu") => npu::run(&args.finish()),
         Some("c") => c_package::run(args),
         Some("wheel") => wheel::run(args),
+        Some("dist") => dist::run(args),
         Some("python") => {
             Venv::TESTS.install().and_then(|()| Venv::TESTS.python().args(args.finish()).run())
         }

@@ -30,6 +30,19 @@ pub fn cache() -> PathBuf {
     base.unwrap_or_else(|| env::home_dir().unwrap_or_else(target).join(".cache")).join("pellet-dev")
 }
 
+/// Makes `folder`, or empties it, and gives it back.
+pub fn fresh_folder(folder: PathBuf) -> Result<PathBuf> {
+    let emptied = if folder.exists() { fs::remove_dir_all(&folder) } else { Ok(()) };
+    let made = emptied.and_then(|()| fs::create_dir_all(&folder));
+    made.with_context(|| format!("cannot make {}", folder.display())).map(|()| folder)
+}
+
+/// Makes the folder that `file` is to be written in, and gives `file` back.
+pub fn place(file: PathBuf) -> Result<PathBuf> {
+    let made = file.parent().map_or(Ok(()), fs::create_dir_all);
+    made.with_context(|| format!("cannot make a folder for {}", file.display())).map(|()| file)
+}
+
 /// Keeps other threads and processes that lock `path` waiting until the result is dropped.
 pub fn lock(path: &Path) -> Result<File> {
     let lock = || {

@@ -2,7 +2,6 @@
 
 mod emulated;
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -74,10 +73,5 @@ fn package() -> PathBuf {
 }
 
 fn fresh_folder(name: &str) -> Result<PathBuf> {
-    let folder = paths::target().join("python").join(name);
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
-    Ok(folder)
+    paths::fresh_folder(paths::target().join("python").join(name))
 }
