@@ -8,6 +8,7 @@ mod bundles;
 mod c_package;
 mod command_line;
 mod compare;
+mod compatibility;
 mod corpus;
 mod determinism;
 mod embedding;
