@@ -17,6 +17,8 @@ mod example;
 mod format_page;
 mod idle_channels;
 mod input_files;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod leaks;
 mod low_memory;
 mod npu;
 mod onnx_bad_models;

@@ -1,11 +1,13 @@
 //! A line that drops, flips and repeats bytes.
 
 use std::io;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pellet_compiler::Target;
+use pellet_compiler::{Options, Target};
 use pellet_host::arrays::Cases;
-use pellet_host::boards::{Client, Error, Line, Patience, Pipe, SmokeTest, simulator};
+use pellet_host::boards::{Client, Error, Image, Line, Patience, Pipe, SmokeTest, simulator};
+use pellet_tests::cases;
 
 use super::digits_image;
 
@@ -15,12 +17,23 @@ struct Noisy {
     /// The chance that a byte is damaged, given how many have passed.
     chance: fn(usize) -> f64,
     passed: usize,
+    tally: Arc<Mutex<Tally>>,
+}
+
+#[derive(Default)]
+struct Tally {
+    frames: usize,
+    damaged: usize,
 }
 
 impl Noisy {
-    fn connect(seed: u64, chance: fn(usize) -> f64, patience: Duration) -> Client {
+    fn new(seed: u64, chance: fn(usize) -> f64) -> Self {
         let (line, random) = (simulator(1 << 16, None).unwrap(), fastrand::Rng::with_seed(seed));
-        Client::connect(Self { line, random, chance, passed: 0 }, Patience::of(patience)).unwrap()
+        Self { line, random, chance, passed: 0, tally: Arc::default() }
+    }
+
+    fn connect(seed: u64, chance: fn(usize) -> f64, patience: Duration) -> Client {
+        Client::connect(Self::new(seed, chance), Patience::of(patience)).unwrap()
     }
 
     fn damage(&mut self, bytes: &[u8]) -> Vec<u8> {
@@ -34,6 +47,10 @@ impl Noisy {
                 _ => arriving.extend([byte, byte]),
             }
         }
+        let mut tally = self.tally.lock().unwrap();
+        // A frame lies between two zeros.
+        tally.frames += bytes.iter().filter(|byte| **byte == 0).count() / 2;
+        tally.damaged += usize::from(arriving != bytes);
         arriving
     }
 }
@@ -86,9 +103,25 @@ fn a_hopeless_line_fails_clearly_in_bounded_time() {
     assert!(start.elapsed() < Duration::from_secs(20));
 }
 
+/// The model keeps a total, so a run that is lost, repeated or given a stale input shows.
 #[test]
-#[ignore = "takes minutes"]
 fn a_hundred_thousand_inferences_give_no_wrong_result_and_no_hang() {
-    // An inference takes eight frames and about 190 bytes, so one frame in a hundred is damaged.
-    repeat(&mut Noisy::connect(0, |_| 0.0005, Duration::from_secs(60)), 100_000);
+    let model = cases::generated("running_sum", &["*"]).remove(0);
+    let image = Image::new(cases::compile(&model, &Options::default()).unwrap()).unwrap();
+    // These frames average 13 bytes.
+    let line = Noisy::new(0, |_| 0.00085);
+    let tally = Arc::clone(&line.tally);
+    let mut client = Client::connect(line, Patience::of(Duration::from_secs(60))).unwrap();
+    client.install(&image, &mut |_, _| ()).unwrap();
+    let (mut random, mut total) = (fastrand::Rng::with_seed(1), 0.0);
+    for inference in 0..100_000 {
+        // Whole numbers below 2^24 add exactly.
+        let term = f32::from(random.u8(1..100));
+        total += term;
+        client.set_input(0, &term.to_le_bytes()).and_then(|()| client.run()).unwrap();
+        assert_eq!(client.output(0, 4).unwrap(), f32::to_le_bytes(total), "inference {inference}");
+    }
+    let Tally { frames, damaged } = *tally.lock().unwrap();
+    assert!(damaged * 100 >= frames, "only {damaged} of {frames} frames were damaged");
+    println!("{damaged} of {frames} frames were damaged");
 }
