@@ -8,6 +8,7 @@ use pellet_compiler::Target;
 use pellet_host::boards::{
     Board, BuildOptions, Emulator, Error, Firmware, LogDecoder, Refusal, Slots, Verdict,
 };
+use pellet_runtime::KernelId;
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Run, digits, pellet, root, scratch};
 use serde_json::Value;
@@ -76,15 +77,24 @@ fn the_mlperf_models_are_exact_on_the_m4_within_2_kb_of_stack() {
     }
 }
 
-#[test]
-fn the_m4_firmware_has_no_panic_path_and_no_allocator() {
-    let firmware = firmware("mps2-an386");
+/// Every panic passes through functions of `core` that are never inlined, and so keep their names.
+fn symbols_with(firmware: &Firmware, word: &str) -> Vec<String> {
     let elf = object::File::parse(firmware.elf()).unwrap();
-    let names: Vec<_> = elf.symbols().filter_map(|symbol| symbol.name().ok()).collect();
-    assert!(names.iter().any(|name| name.contains("pellet_kernels_cpu")));
-    let found: Vec<_> =
-        names.iter().filter(|name| name.contains("panic") || name.contains("alloc")).collect();
-    assert!(found.is_empty(), "{found:#?}");
+    let names = elf.symbols().filter_map(|symbol| symbol.name().ok());
+    names.filter(|name| name.contains(word)).map(String::from).collect()
+}
+
+#[test]
+fn the_m4_firmware_has_every_kernel_and_no_panic_path_and_no_allocator() {
+    let firmware = firmware("mps2-an386");
+    let client = Emulator::start(&firmware, Slots::Empty).unwrap().connect().unwrap();
+    let linked = &client.info().abilities.kernels;
+    let unlinked = (0..=u16::MAX).filter(|id| !linked.contains(id)).map(KernelId);
+    assert_eq!(unlinked.filter_map(pellet_kernels_cpu::name).collect::<Vec<_>>(), [""; 0]);
+    assert!(!symbols_with(&firmware, "pellet_kernels_cpu").is_empty(), "the file is stripped");
+    for word in ["panic", "alloc"] {
+        assert_eq!(symbols_with(&firmware, word), [""; 0]);
+    }
 }
 
 #[test]
@@ -165,7 +175,8 @@ fn the_example_firmware_reads_its_digit_with_only_its_own_kernels() {
 
 #[test]
 fn a_crash_restarts_the_board_and_is_reported_with_its_address() {
-    let faulty = "pellet_firmware::Clock { now: || panic!(), ticks_per_second: 1 }";
+    let faulty =
+        "pellet_firmware::Clock { now: || [0][core::hint::black_box(1)], ticks_per_second: 1 }";
     for (name, clock) in [
         ("mps2-an386", "systick(HERTZ)"),
         ("raspi3-bare", "generic_timer()"),
@@ -183,6 +194,7 @@ fn a_crash_restarts_the_board_and_is_reported_with_its_address() {
         let mut options = BuildOptions::default();
         options.kernels = Some(Vec::new());
         let firmware = Firmware::build(&board, &options).unwrap();
+        assert!(!symbols_with(&firmware, "panic").is_empty(), "a panic path left no symbol");
 
         let mut client = Emulator::start(&firmware, Slots::Empty).unwrap().connect().unwrap();
         let error = client.load_for_test(0).unwrap_err();
