@@ -91,6 +91,47 @@ fn a_model_runs_as_its_blob_does_and_compile_flags_on_a_blob_are_wrong_usage() {
 }
 
 #[test]
+fn every_form_of_one_input_gives_the_same_scores() {
+    let folder = compiled(&[]);
+    let save = "import sys, numpy, PIL.Image
+x = numpy.load(sys.argv[1])
+rows = x.reshape(8, 8)
+numpy.save('x.npy', numpy.asfortranarray(x))
+numpy.savez_compressed('x.npz', image=x)
+x.tofile('x.bin')
+numpy.savetxt('x.csv', rows, '%d', ';', '\\r\\n', 'a;b;c;d;e;f;g;h', '', '\\ufeff', 'utf-8')
+for name in 'x.png', 'x.bmp':
+    PIL.Image.fromarray(rows.view('u1') ^ 128).save(name)";
+    python().current_dir(&folder).args(["-c", save]).arg(digits("digit-3.npy")).succeeds();
+    let plain = on_blob("run", &folder).arg("--input").arg(digits("digit-3.npy")).succeeds();
+    for form in ["x.npy", "x.npz", "x.bin", "x.csv", "x.png", "x.bmp"] {
+        let outcome = on_blob("run", &folder).args(["--input", form]).succeeds();
+        assert_eq!(outcome.stdout, plain.stdout, "{form}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn bash_completes_verbs_flags_and_values() {
+    let folder = scratch();
+    let script = pellet("completions").arg("bash").succeeds().stdout;
+    fs::write(folder.path().join("script"), script).unwrap();
+    let complete = r#"source ./script
+COMP_WORDS=(pellet "$@") COMP_CWORD=$#
+_pellet pellet "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+echo "${COMPREPLY[@]}""#;
+    for (typed, offered) in [
+        ("insp", "inspect"),
+        ("compile --wei", "--weights-apart"),
+        ("compile --target cortex-m5", "cortex-m55"),
+    ] {
+        let mut bash = Command::new("bash");
+        bash.current_dir(&folder).args(["-c", complete, "bash"]).args(typed.split(' '));
+        assert_eq!(bash.succeeds().stdout.trim(), offered);
+    }
+}
+
+#[test]
 fn a_profile_covers_every_stage_as_a_table_and_as_a_trace() {
     let folder = compiled(&[]);
     let stages = json_of(&mut on_blob("inspect", &folder))["stages"].as_array().unwrap().len();

@@ -4,7 +4,7 @@ use std::fs;
 
 use pellet_compiler::Target;
 use pellet_host::boards::Image;
-use pellet_tests::{Run, digits, scratch};
+use pellet_tests::{Run, cases, digits, scratch};
 
 use super::{digits_image, json, save, verb, with_wrong_self_test};
 
@@ -40,6 +40,25 @@ fn the_exit_status_and_the_reports_follow_the_expected_outputs() {
     assert_eq!(json(&smoke("no <such> file.npy", "").fails())["passed"], false);
     let xml = fs::read_to_string(&junit).unwrap();
     assert!(xml.contains("<error message=") && xml.contains("no &#60;such&#62; file"), "{xml}");
+}
+
+#[test]
+fn each_round_starts_from_a_fresh_state_and_every_case_needs_its_answer() {
+    let (sum, folder) = (cases::generated("running_sum", &["*"]).remove(0), scratch());
+    let smoke = |answers: &str| {
+        fs::write(folder.path().join("answers.csv"), answers).unwrap();
+        let mut command = verb("smoke", sum.model(), "--json --repeat 4 --expect answers.csv");
+        command.current_dir(&folder).arg("--input").arg(sum.folder.join("inputs.npz"));
+        command
+    };
+    assert_eq!(json(&smoke("1\n2\n3.002").succeeds())["inferences"], 12);
+    assert_eq!(json(&smoke("1\n2\n3.004").fails())["wrong"], 4);
+    assert_eq!(json(&smoke("1\nnan\n3").fails())["wrong"], 4);
+    smoke("1\n2").fails().says(&["3 cases of inputs and 2 of expected"]);
+    // Each of these would pass any answer, or none.
+    for tolerance in ["inf", "nan", "-1"] {
+        smoke("7\n8\n9").arg(format!("--tolerance={tolerance}")).exits(2).says(&["0 or more"]);
+    }
 }
 
 #[test]
