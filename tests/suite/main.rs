@@ -11,6 +11,8 @@ mod compare;
 mod compatibility;
 mod corpus;
 mod determinism;
+#[cfg(target_os = "linux")]
+mod dist;
 mod embedding;
 mod exactness;
 mod example;
