@@ -22,6 +22,8 @@ mod input_files;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod leaks;
 mod low_memory;
+#[cfg(unix)]
+mod manual;
 mod npu;
 mod onnx_bad_models;
 mod onnx_models;

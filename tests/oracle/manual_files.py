@@ -1,0 +1,55 @@
+"""Stand-ins for the files that the manual's commands suppose the reader to have."""
+
+import shutil
+import sys
+import wave
+from pathlib import Path
+
+import numpy as np
+import onnx
+from PIL import Image
+
+import cases
+from onnx_builder import Net
+
+FOLDER = Path(sys.argv[1])
+DIGITS = Path(__file__).parents[2] / "examples/digits"
+
+
+def classifier() -> None:
+    shutil.copytree(DIGITS, FOLDER / "examples/digits")
+    for name in ("model.tflite", "kws.tflite"):
+        shutil.copy(DIGITS / "digits.tflite", FOLDER / name)
+    seven = np.load(DIGITS / "digit-7.npy")
+    np.save(FOLDER / "x.npy", seven)
+    np.savez(FOLDER / "inputs.npz", seven)
+    np.savez(FOLDER / "outputs.npz", *cases.tflm((DIGITS / "digits.tflite").read_bytes())([seven]))
+    Image.fromarray(seven.squeeze().view("u1") ^ 128).save(FOLDER / "photo.jpg")
+    (FOLDER / "labels.txt").write_text("\n".join(f"digit {it}" for it in range(10)))
+
+
+def detector(name: str, declared: list[int | str]) -> None:
+    net = Net(name)
+    x = net.conv(net.input(1, 3, 8, 8, name="x", declared=declared), 3, 4)
+    for output in ("boxes", "scores"):
+        net.nodes.append(onnx.helper.make_node("Relu", [x], [output]))
+    onnx.save(net.model("boxes", "scores"), FOLDER / name)
+
+
+def listeners() -> None:
+    speech, voice = Net("speech"), Net("voice")
+    onnx.save(speech.model(speech("Abs", speech.input(1, 160))), FOLDER / "speech.onnx")
+    total = voice("Add", voice.input(1, 160, name="input"), voice.input(1, 1, name="state"))
+    onnx.save(voice.model(total), FOLDER / "voice.onnx")
+    np.save(FOLDER / "zeros.npy", np.zeros((1, 1), "f4"))
+    (FOLDER / "recordings").mkdir()
+    for name in ("sound.wav", "recordings/yes.wav", "recordings/no.wav"):
+        with wave.open(str(FOLDER / name), "wb") as sound:
+            sound.setparams((1, 2, 16000, 0, "NONE", ""))
+            sound.writeframes(np.arange(160, dtype="<i2").tobytes())
+
+
+classifier()
+detector("model.onnx", [1, 3, 8, 8])
+detector("any-size.onnx", [1, 3, "height", "width"])
+listeners()
