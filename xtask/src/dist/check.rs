@@ -52,8 +52,8 @@ pub fn cargo_install() -> Result<()> {
     let commit = Command::new("git").current_dir(&root).args(["rev-parse", "HEAD"]).read()?;
     let mut install = cargo(&format!("install pellet-cli --locked --rev {commit}"));
     install.current_dir(home).arg("--git").arg(format!("file://{}", root.display()));
-    // Only other people's crates are reused from this folder: ours have another source.
-    install.arg("--root").arg(home).arg("--target-dir").arg(paths::target()).run()?;
+    // In the checkout's build folder, Cargo would take the command that is there and build nothing.
+    install.arg("--root").arg(home).arg("--target-dir").arg(home.join("target")).run()?;
     for file in ["digits.tflite", "digit-7.npy"] {
         fs::copy(root.join("examples/digits").join(file), home.join(file))?;
     }
