@@ -85,7 +85,8 @@ fn same_however_run(case: &Case, target: Target, steps: usize) -> Result<()> {
         ("smallest", smallest, 3_000, 5),
     ] {
         let mut pool = Pool::new(&Blob::parse(&blob)?, threads)?;
-        let ways: [(_, &mut dyn FnMut(&mut Session<'_>) -> Result<()>); 3] = [
+        type Way<'a> = &'a mut dyn FnMut(&mut Session<'_>) -> Result<()>;
+        let ways: [(_, Way); 3] = [
             ("stepped", &mut |session| stepped(session, budget)),
             ("on a pool", &mut |session| Ok(session.run_on(&mut [], &mut pool)?)),
             ("split", &mut |session| Ok(session.run_on(&mut [], &mut Eager(threads))?)),

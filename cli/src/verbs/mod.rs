@@ -29,7 +29,7 @@ pub enum Verb {
     /// Time a blob or model on this machine
     Bench(bench::Args),
     /// Run a model in two ways, or against expected outputs, and name the first tensor that differs
-    Compare(compare::Args),
+    Compare(Box<compare::Args>),
     /// Run a blob or model on a board, and check its answers
     Smoke(smoke::Args),
     /// Put a blob or model on a board

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pellet_compiler::Target;
 use pellet_host::boards::{Board, Firmware, Image};
-use pellet_host::boards::{Client, Emulator, Line, Patience, SecretKey, Serial, Slots, simulator};
+use pellet_host::boards::{Client, Emulator, Patience, SecretKey, Serial, Slots, simulator};
 use pellet_tests::{Run, cases, digits, options_for, pellet, scratch};
 
 use super::pty::{Pty, exchange};

@@ -21,8 +21,10 @@ pub struct Pty {
 impl Pty {
     /// Calls `answer` again and again with what has arrived, which may be nothing.
     pub fn new(mut answer: impl FnMut(&[u8]) -> Vec<u8> + Send + 'static) -> Self {
-        let (mut master, slave) = TTYPort::pair().unwrap();
+        let (master, slave) = TTYPort::pair().unwrap();
         let (name, stop) = (slave.name().unwrap(), Arc::new(AtomicBool::new(false)));
+        // Children inherit the originals, and would hold the port open. They do not inherit clones.
+        let [mut master, slave] = [master, slave].map(|end| end.try_clone_native().unwrap());
         master.set_timeout(TURN).unwrap();
         let stopped = Arc::clone(&stop);
         let far_end = thread::spawn(move || {

@@ -21,7 +21,9 @@ fn relay(from: &mut TTYPort, to: &mut TTYPort) {
 /// Whether `pellet smoke` passes against the agent in a folder, and what it says.
 fn smoke(folder: &Path, model: &Compiled) -> (bool, String) {
     let [(mut near, hosts), (mut far, agents)] = [(); 2].map(|()| TTYPort::pair().unwrap());
-    [&mut near, &mut far].map(|port| port.set_timeout(Duration::from_millis(5)).unwrap());
+    for port in [&mut near, &mut far] {
+        port.set_timeout(Duration::from_millis(5)).unwrap();
+    }
     let mut agent = Command::new(folder.join("pellet-agent"));
     agent.args(["--port", &agents.name().unwrap()]).env_remove("PELLET_OPENCL");
     agent.env("OCL_ICD_VENDORS", model.path("no-vendors")).env("PELLET_CACHE", model.path("cache"));

@@ -151,12 +151,12 @@ fn addition(count: u32, random: &mut Random) -> (Trial, String) {
     scales.rotate_left(count as usize % 2);
     let params = AddParams {
         addends: scales.map(|scale| Addend { zero_point: random.int8().into(), scale }),
-        subtracts: (count % 11 == 0).into(),
+        subtracts: count.is_multiple_of(11).into(),
         scale: random.scale(shifts[1]),
         limits: random.limits(DType::I8),
     };
     // The second operand is added to both halves of each row, and now and then is one element.
-    let step = (count % 7 != 0).into();
+    let step = (!count.is_multiple_of(7)).into();
     let halves = Level { count: 2, steps: [count as i32, 0, 0] };
     let levels = [halves, Level { count, steps: [1, step, 0] }];
     let (bytes, picture) =
