@@ -1,6 +1,7 @@
 //! Finding a driver, choosing a device, and drivers that fail.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -16,7 +17,9 @@ fn the_search_goes_from_a_named_place_to_local_folders_to_the_system() {
     let libraries = ["opencl", "clvk", ""].map(|it| home.join(it).join("libOpenCL.so.1"));
     for library in libraries.iter().chain([&elsewhere.join("libOpenCL.so.1")]) {
         fs::create_dir_all(library.parent().unwrap()).unwrap();
-        std::os::unix::fs::symlink(POCL, library).unwrap();
+        symlink(POCL, library).unwrap();
+        // PoCL looks for its devices beside the name that it was opened by.
+        symlink(Path::new(POCL).with_file_name("pocl"), library.with_file_name("pocl")).unwrap();
     }
     fs::copy(pellet("devices").get_program(), home.join("pellet")).unwrap();
     let chosen = |named: &Path| {
