@@ -30,6 +30,10 @@ pub enum Error {
     )]
     TooLarge { what: &'static str, bytes: usize, limit: usize },
 
+    /// Compiling would cost more than [`Limits`](crate::Limits) allow.
+    #[error("the model is past the limit of {limit} {unit}; use a smaller model or shape")]
+    PastLimit { limit: u64, unit: &'static str },
+
     /// `tensors` are the largest that are in use at the peak of the smallest plan, with their sizes.
     #[error(
         "no plan fits in {budget} bytes of RAM; the smallest takes {least}, so allow that or shrink what \

@@ -20,6 +20,7 @@ mod error;
 mod execute;
 mod graph;
 mod import;
+mod limits;
 mod lower;
 mod npu;
 mod opencl;
@@ -33,8 +34,11 @@ mod stages;
 mod target;
 
 use std::path::Path;
+use std::rc::Rc;
 
 pub use error::{Error, Obstacle};
+use limits::Budget;
+pub use limits::Limits;
 pub use npu::{Ir, NpuOptions};
 pub use options::{Options, Ram};
 pub use target::Target;
@@ -69,16 +73,18 @@ pub fn compile_apart(model: &Path, options: &Options) -> Result<Apart, Error> {
 /// Writes the model in a file as OpenVINO IR, as the NPU targets do before they call Intel's compiler.
 pub fn export_ir(model: &Path, options: &Options) -> Result<Ir, Error> {
     let bytes = import::read(model)?;
-    let import::Imported { graph, obstacles } =
-        simplified(&import::Model { bytes: &bytes, folder: model.parent() }, options)?;
-    npu::to_ir(&graph, obstacles)
+    let model = import::Model { bytes: &bytes, folder: model.parent() };
+    Budget::within(options.limits, |budget| {
+        let import::Imported { graph, obstacles } = simplified(&model, options, budget)?;
+        npu::to_ir(&graph, obstacles)
+    })
 }
 
 /// The names of the tensors that a run computes, in order, for [`Options::outputs`] to choose from.
 pub fn tensor_names(model: &Path, options: &Options) -> Result<Vec<String>, Error> {
     let bytes = import::read(model)?;
-    let graph =
-        import::import(&import::Model { bytes: &bytes, folder: model.parent() }, options)?.graph;
+    let model = import::Model { bytes: &bytes, folder: model.parent() };
+    let graph = import::import(&model, options, &Budget::new(options.limits))?.graph;
     // The steps of one operator share its name, which belongs to the last.
     let mut seen = std::collections::HashSet::new();
     let outputs = graph.nodes.iter().flat_map(|node| &node.outputs).map(|&id| &graph[id].name);
@@ -109,7 +115,16 @@ fn compile_model(
     if npu::is_compiled(model.bytes) {
         return npu::wrap(model.bytes, options);
     }
-    let import::Imported { graph, obstacles } = simplified(model, options)?;
+    Budget::within(options.limits, |budget| {
+        compile_graph(simplified(model, options, budget)?, options, weights)
+    })
+}
+
+fn compile_graph(
+    import::Imported { graph, obstacles }: import::Imported,
+    options: &Options,
+    weights: Weights,
+) -> Result<emit::Writer, Error> {
     if let Some(platform) = npu::platform(options)? {
         return npu::compile(graph, obstacles, platform, options);
     }
@@ -132,15 +147,23 @@ fn compile_model(
     Ok(blob)
 }
 
-fn simplified(model: &import::Model<'_>, options: &Options) -> Result<import::Imported, Error> {
-    let mut imported = import::import(model, options)?;
+fn simplified(
+    model: &import::Model<'_>,
+    options: &Options,
+    budget: &Rc<Budget>,
+) -> Result<import::Imported, Error> {
+    let mut imported = import::import(model, options, budget)?;
     if imported.obstacles.is_empty() {
         passes::run(&mut imported.graph, options)?;
     }
     Ok(imported)
 }
 
+/// Each blob is run once while compiling, so this pays for a run.
 fn assemble(stages: &stages::Stages, options: &Options) -> Result<emit::Writer, Error> {
+    stages.budget.compute(stages.work())?;
     let storage = schedule::Storage::new(stages, options);
-    emit::emit(&plan::plan(&storage, options)?, options)
+    let plan = plan::plan(&storage, options)?;
+    stages.budget.borrow(plan.arena_bytes)?;
+    emit::emit(&plan, options)
 }

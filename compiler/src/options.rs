@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::{NpuOptions, Target};
+use crate::{Limits, NpuOptions, Target};
 
 /// How to compile a model. Start from the default and set fields.
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Options {
     pub npu: NpuOptions,
     /// For OpenCL: a clspv with which to put the programs in the blob, as Vulkan SPIR-V.
     pub clspv: Option<PathBuf>,
+    /// What compiling may cost.
+    pub limits: Limits,
 }
 
 impl Default for Options {
@@ -42,6 +44,7 @@ impl Default for Options {
             metadata: BTreeMap::new(),
             npu: NpuOptions::default(),
             clspv: None,
+            limits: Limits::default(),
         }
     }
 }

@@ -10,6 +10,7 @@ use pellet_runtime::format::KernelId;
 use zerocopy::IntoBytes;
 
 use crate::graph::{Data, Origin, Tensor};
+use crate::limits::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BufferId(pub usize);
@@ -156,9 +157,16 @@ pub struct Stages {
     pub rotations: BTreeMap<BufferId, Rotation>,
     /// The constants that are the model's weights, and so do not depend on its inputs' shapes.
     pub weights: BTreeSet<BufferId>,
+    pub budget: Rc<Budget>,
 }
 
 impl Stages {
+    /// The cost of a run, in multiply-adds or their equal.
+    pub fn work(&self) -> u64 {
+        let cost = |it: &Stage| (it.extent as u64).saturating_mul(it.unit_work.max(1) as u64);
+        self.list.iter().map(cost).fold(0, u64::saturating_add)
+    }
+
     /// Where each buffer of the state lies, and the bytes that they take.
     pub fn state_layout(&self, alignment: usize) -> (BTreeMap<BufferId, usize>, usize) {
         let (mut offsets, mut end) = (BTreeMap::new(), 0usize);

@@ -1,6 +1,5 @@
 //! Models with inputs and expected outputs: published ones, and those that oracle scripts write.
 
-use std::fs;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -9,11 +8,10 @@ use anyhow::{Context, Result, anyhow};
 use pellet_compiler::Options;
 use pellet_runtime::kernel::Kernel;
 use pellet_runtime::{Program, Session};
+use xtask::corpus;
 pub use xtask::corpus::Case;
-use xtask::python::Venv;
-use xtask::{corpus, paths};
 
-use crate::{CPU_TARGETS, Guarded, Run, Trial, options_for, python};
+use crate::{CPU_TARGETS, Guarded, Trial, options_for};
 
 /// The published models whose names match one of `patterns`, such as `mlperf_*_int8`.
 ///
@@ -36,23 +34,7 @@ pub fn generated(script: &str, patterns: &[&str]) -> Vec<Case> {
 
 /// The folder that `tests/oracle/SCRIPT.py FOLDER` fills. It is kept until an oracle script changes.
 pub fn written_by(script: &str) -> PathBuf {
-    let scripts = paths::root().join("tests/oracle");
-    let mut sources = paths::files(&scripts, "py").unwrap();
-    sources.push(Venv::TESTS.requirements());
-    let digest = paths::digest(sources).unwrap();
-
-    let folder = paths::target().join("cases").join(script);
-    let _lock = paths::lock(&folder.with_extension("lock")).unwrap();
-    let stamp = folder.join("digest.txt");
-    if !fs::read_to_string(&stamp).is_ok_and(|written| written == digest) {
-        if folder.exists() {
-            fs::remove_dir_all(&folder).unwrap();
-        }
-        fs::create_dir_all(&folder).unwrap();
-        python().arg(scripts.join(script).with_extension("py")).arg(&folder).succeeds();
-        fs::write(stamp, digest).unwrap();
-    }
-    folder
+    corpus::written_by(script).unwrap()
 }
 
 /// Asserts that each case, compiled with `options`, gives its expected outputs on this CPU.

@@ -17,10 +17,12 @@ mod embedding;
 mod exactness;
 mod example;
 mod format_page;
+mod fuzz_targets;
 mod idle_channels;
 mod input_files;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod leaks;
+mod limits;
 mod low_memory;
 #[cfg(unix)]
 mod manual;

@@ -5,6 +5,10 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+use crate::paths;
+use crate::process::Run;
+use crate::python::Venv;
+
 /// One row of a `MANIFEST.tsv`, and the folder of that name.
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -34,7 +38,29 @@ impl Case {
 /// The corpus of published models, if `PELLET_CORPUS` names one.
 pub fn published() -> Option<PathBuf> {
     let folder = env::var_os("PELLET_CORPUS").filter(|it| !it.is_empty())?;
-    Some(crate::paths::root().join(folder))
+    Some(paths::root().join(folder))
+}
+
+/// The folder that `tests/oracle/SCRIPT.py FOLDER` fills. It is kept until an oracle script changes.
+pub fn written_by(script: &str) -> Result<PathBuf> {
+    let scripts = paths::root().join("tests/oracle");
+    let mut sources = paths::files(&scripts, "py")?;
+    sources.push(Venv::TESTS.requirements());
+    let digest = paths::digest(sources)?;
+
+    let folder = paths::target().join("cases").join(script);
+    let _lock = paths::lock(&folder.with_extension("lock"))?;
+    let stamp = folder.join("digest.txt");
+    if !fs::read_to_string(&stamp).is_ok_and(|written| written == digest) {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        Venv::TESTS.install()?;
+        Venv::TESTS.python().arg(scripts.join(script).with_extension("py")).arg(&folder).read()?;
+        fs::write(stamp, digest)?;
+    }
+    Ok(folder)
 }
 
 /// The cases in `folder` whose names match one of `patterns`. It is an error if one matches none.

@@ -6,6 +6,7 @@ pub mod c_package;
 pub mod corpus;
 pub mod dist;
 pub mod firmware;
+pub mod fuzz;
 pub mod models;
 pub mod npu;
 pub mod paths;

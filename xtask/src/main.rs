@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use pico_args::Arguments;
 use xtask::process::Run;
 use xtask::python::Venv;
-use xtask::{bench, c_package, dist, models, npu, setup, test, wheel};
+use xtask::{bench, c_package, dist, fuzz, models, npu, setup, test, wheel};
 
 const USAGE: &str = "\
 Usage: cargo xtask TASK
@@ -13,6 +13,7 @@ Usage: cargo xtask TASK
   setup             Install the packages, Rust targets and Python tools in xtask/setup/
   test [STEP...]    Set up, then run every lint and test, or only the named steps
   bench [SUITE]     Measure Pellet beside its peers; `bench --help` lists the suites
+  fuzz [TARGET...]  Fuzz under AddressSanitizer, each target for --seconds, --jobs at a time
   models [NAME...]  Compare published ONNX models with ONNX Runtime; installs PyTorch
   npu [MODEL...]    Compile corpus models with Intel's NPU compiler; installs Wine
   c [LIBRARY...]    Build the C package into target/c, with these libraries or all
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         Some("setup") => setup::run(),
         Some("test") => test::run(&args.finish()),
         Some("bench") => bench::run(args),
+        Some("fuzz") => fuzz::run(args),
         Some("models") => models::run(&args.finish()),
         Some("npu") => npu::run(&args.finish()),
         Some("c") => c_package::run(args),

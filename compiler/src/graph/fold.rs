@@ -31,6 +31,7 @@ pub(super) fn fold(graph: &mut Graph, node: &Node) -> Result<bool, Refusal> {
         _ => evaluate(alone(graph, node))?,
     };
     for (&id, data) in node.outputs.iter().zip(values) {
+        graph.budget.keep(data.unshared_bytes())?;
         graph[id].data = Some(data);
     }
     if let Some(source) = quantized_source(graph, node)? {
@@ -62,7 +63,7 @@ fn alone(graph: &Graph, node: &Node) -> Graph {
         tensors,
         nodes: vec![Node { inputs: inputs.to_vec(), outputs: outputs.to_vec(), ..node.clone() }],
         outputs: outputs.iter().map(|&tensor| Port { name: String::new(), tensor }).collect(),
-        ..Graph::default()
+        ..Graph::new(&graph.budget)
     }
 }
 

@@ -18,6 +18,7 @@ pub use self::op::Op;
 pub use self::tensor::{Data, Quant, Tensor, Type, describe_shape};
 use crate::Obstacle;
 use crate::error::Refusal;
+use crate::limits::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TensorId(pub usize);
@@ -72,12 +73,19 @@ pub struct Graph {
     pub origin: Rc<Origin>,
     /// For a constant that ONNX's dequantising gave, the quantised constant with the same values.
     pub quantized_sources: HashMap<TensorId, TensorId>,
+    pub budget: Rc<Budget>,
 }
 
 impl Graph {
+    pub fn new(budget: &Rc<Budget>) -> Self {
+        Self { budget: budget.clone(), ..Self::default() }
+    }
+
     /// Adds a tensor, unless it is malformed or past the limits.
     pub fn add(&mut self, mut tensor: Tensor) -> Result<TensorId, Refusal> {
-        tensor.check()?;
+        tensor.check(&self.budget)?;
+        self.budget.add_tensor()?;
+        self.budget.keep(tensor.footprint())?;
         if tensor.elements() == 0 {
             tensor.data = Some(Data::default());
         }
@@ -93,6 +101,18 @@ impl Graph {
     ) -> Result<TensorId, Refusal> {
         let tensor = Tensor::new(&self.origin.name, T::DTYPE.into(), shape);
         self.add(Tensor { data: Some(Data::of(values)), ..tensor })
+    }
+
+    /// The elements in a constant of this shape, if the limits allow one.
+    pub fn room_for(
+        &self,
+        dtype: pellet_runtime::DType,
+        shape: &[usize],
+    ) -> Result<usize, Refusal> {
+        let tensor = Tensor::new(&self.origin.name, dtype.into(), shape);
+        tensor.check(&self.budget)?;
+        self.budget.borrow(tensor.bytes())?;
+        Ok(tensor.elements())
     }
 
     /// Adds a scalar constant that stands for zero in the type of `tensor`.

@@ -9,9 +9,7 @@ use pellet_runtime::{DType, Element, Quantization};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::error::{Refusal, ensure, refuse};
-
-/// The most bytes in one tensor.
-const MAX_TENSOR_BYTES: usize = 1 << 30;
+use crate::limits::Budget;
 
 /// A constant's bytes, little-endian. Copies share them.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -20,6 +18,11 @@ pub struct Data(Rc<[u8]>);
 impl Data {
     pub fn of<T: IntoBytes + Immutable + ?Sized>(values: &T) -> Self {
         Self(values.as_bytes().into())
+    }
+
+    /// Its length, unless another copy accounts for the bytes.
+    pub fn unshared_bytes(&self) -> usize {
+        if Rc::strong_count(&self.0) == 1 { self.len() } else { 0 }
     }
 
     pub fn to_vec<T: FromBytes>(&self) -> Vec<T> {
@@ -169,14 +172,19 @@ impl Tensor {
         self.data.as_ref().ok_or_else(|| Refusal(format!("{self} must be a constant")))
     }
 
-    pub fn check(&self) -> Result<(), Refusal> {
+    /// Roughly the memory that its name, scales and values add to a graph.
+    pub fn footprint(&self) -> usize {
+        let scales = self.ty.quant.as_ref().map_or(0, |quant| quant.scales.len());
+        self.name.len() + 8 * scales + self.data.as_ref().map_or(0, Data::unshared_bytes)
+    }
+
+    pub fn check(&self, budget: &Budget) -> Result<(), Refusal> {
+        budget.check()?;
+        let limit = budget.tensor_bytes();
         ensure!(self.rank() <= MAX_RANK, "{self} has more than {MAX_RANK} axes");
         let mut dims = self.shape.iter();
         let bytes = dims.try_fold(self.dtype().size(), |bytes, &dim| bytes.checked_mul(dim.max(1)));
-        ensure!(
-            bytes.is_some_and(|bytes| bytes <= MAX_TENSOR_BYTES),
-            "{self} is larger than {MAX_TENSOR_BYTES} bytes"
-        );
+        ensure!(bytes.is_some_and(|bytes| bytes <= limit), "{self} is larger than {limit} bytes");
         if let Some(data) = &self.data {
             ensure!(
                 data.len() == self.bytes(),

@@ -6,8 +6,10 @@ mod onnx;
 mod tflite;
 
 use std::path::Path;
+use std::rc::Rc;
 
 use crate::graph::{Graph, describe_shape};
+use crate::limits::Budget;
 use crate::{Error, Obstacle, Options};
 
 /// Neither format can address more.
@@ -34,12 +36,18 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
     std::fs::read(path).map_err(failed)
 }
 
-pub fn import(model: &Model<'_>, options: &Options) -> Result<Imported, Error> {
-    if tflite::is_tflite(model.bytes) {
-        tflite::import(model.bytes, options)
+pub fn import(
+    model: &Model<'_>,
+    options: &Options,
+    budget: &Rc<Budget>,
+) -> Result<Imported, Error> {
+    let imported = if tflite::is_tflite(model.bytes) {
+        tflite::import(model.bytes, options, Graph::new(budget))
     } else {
-        onnx::import(model, options)
-    }
+        onnx::import(model, options, Graph::new(budget))
+    };
+    budget.check()?;
+    imported
 }
 
 /// Refuses a `--shape` for an input that the model does not have.

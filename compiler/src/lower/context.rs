@@ -34,15 +34,8 @@ impl<'a> Lowering<'a> {
     pub fn new(graph: Graph, signed_twins: HashSet<TensorId>, options: &'a Options) -> Self {
         let target = options.target.resolved();
         let (places, merged) = Default::default();
-        let mut cx = Self {
-            graph,
-            target,
-            options,
-            stages: Stages::default(),
-            places,
-            merged,
-            signed_twins,
-        };
+        let stages = Stages { budget: graph.budget.clone(), ..Stages::default() };
+        let mut cx = Self { graph, target, options, stages, places, merged, signed_twins };
         for (index, input) in cx.graph.inputs.clone().into_iter().enumerate() {
             let port = cx.port(&input, index);
             cx.places.insert(input.tensor, Place { buffer: port.buffer, offset: 0 });
@@ -74,6 +67,8 @@ impl<'a> Lowering<'a> {
 
     /// Packed weights or a table, as one row.
     pub fn constant(&mut self, data: Data) -> Operand {
+        // An overrun lasts, and stops the next node.
+        self.graph.budget.keep(data.unshared_bytes()).ok();
         let alignment = if data.len().is_multiple_of(8) { 8 } else { 4 };
         self.unnamed(data.len(), alignment, Home::Constant(data))
     }

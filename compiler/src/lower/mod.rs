@@ -91,6 +91,7 @@ fn lower_fully(cx: &mut Lowering<'_>, node: &Node) -> Result<(), Refusal> {
 }
 
 fn lower_node(cx: &mut Lowering<'_>, node: &Node) -> Outcome {
+    cx.graph.budget.check()?;
     let empty = node.inputs.iter().map(|&id| &cx.graph[id]).find(|input| input.elements() == 0);
     if let Some(empty) = empty.filter(|_| !matches!(node.op, Op::Concat { .. } | Op::Pad { .. })) {
         refuse!("{empty} is empty");

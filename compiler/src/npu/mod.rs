@@ -17,6 +17,7 @@ use pellet_runtime::format::SectionKind;
 use self::package::Ports;
 use crate::emit::Writer;
 use crate::graph::Graph;
+use crate::limits::{Budget, Limits};
 use crate::{Error, Obstacle, Options, Target, import, lower, self_test};
 
 /// What only the NPU targets take.
@@ -84,7 +85,7 @@ pub fn compile(
     let payload = payload(&graphs, source, batch, options)?;
     vendor::check_init_graphs(&payload, &written.constants)?;
     let mut blob = package::write(&ports, &payload, options)?;
-    blob.optional(SectionKind::SELF_TEST, reference_test(graph));
+    blob.optional(SectionKind::SELF_TEST, reference_test(graph, options.limits));
     Ok(blob)
 }
 
@@ -171,9 +172,10 @@ fn payload<'a>(
 }
 
 /// A self-test from the portable kernels, or none if they cannot run the model.
-fn reference_test(graph: Graph) -> Vec<u8> {
+fn reference_test(graph: Graph, limits: Limits) -> Vec<u8> {
     let options = Options { target: Target::Portable, ..Options::default() };
-    let stages = lower::lower(graph, &options).ok();
+    // With a budget of its own, a model that is too much for the CPU only goes without the test.
+    let stages = lower::lower(Graph { budget: Budget::new(limits), ..graph }, &options).ok();
     let blob = stages.and_then(|stages| crate::assemble(&stages, &options).ok());
     blob.and_then(|blob| self_test::for_other_precision(&blob)).unwrap_or_default()
 }

@@ -1,10 +1,10 @@
 //! Descriptor chains, as the driver sees them.
 
+use pellet_harness::graphs::{Graph, computed, tensor};
 use pellet_loader::{DeviceMemory, Pipeline, Profile, Runner};
 use pellet_runtime::Descriptor;
 use pellet_tests::allocations;
 
-use super::graphs::{Graph, computed, tensor};
 use super::rig::{calls, load, with_driver, with_drivers};
 
 const NO_CALLS: [&str; 0] = [];

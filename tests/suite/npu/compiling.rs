@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
+use pellet_harness::graphs::{Graph, I8, Tensor, computed, tensor};
 use pellet_tests::{Outcome, Run, digits};
 
-use super::graphs::{Graph, I8, Tensor, computed, tensor};
 use super::loading::installed;
 use super::rig::{COMPILER, DRIVER, MINIMAL_COMPILER, Rig};
 

@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
+use pellet_harness::graphs::Graph;
 use pellet_tests::{Run, pellet, root};
 
-use super::graphs::Graph;
 use super::rig::{COMPILER, DRIVER, Rig};
 use crate::boards::pty::Pty;
 

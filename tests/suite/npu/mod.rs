@@ -3,7 +3,6 @@
 mod binding;
 mod compiling;
 mod export;
-mod graphs;
 mod intel;
 mod loading;
 mod rig;

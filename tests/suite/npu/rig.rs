@@ -5,12 +5,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs, thread};
 
+use pellet_harness::graphs::Graph;
 use pellet_loader::{Options, OwnedBlob, Runner};
 use pellet_tests::{Run, TempDir, pellet, root, scratch};
 use xtask::paths;
 use xtask::setup::conda;
-
-use super::graphs::Graph;
 
 const LOG: &str = "TEST_NPU_LOG";
 

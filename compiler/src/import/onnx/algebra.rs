@@ -11,9 +11,6 @@ use crate::graph::{Op, Tensor, TensorId, Type};
 
 pub type Built = Result<TensorId, Refusal>;
 
-/// The most values in a table that the importer computes.
-const MAX_TABLE_LEN: usize = 1 << 26;
-
 /// A tensor, or a number that takes the type of the tensor that it meets.
 #[derive(Clone, Copy)]
 pub enum Term {
@@ -87,7 +84,6 @@ impl Site<'_> {
 /// Adding nodes and constants.
 impl Site<'_> {
     pub fn apply_all(&self, op: Op, inputs: &[TensorId]) -> Result<Vec<TensorId>, Refusal> {
-        self.scope.importer.count_step()?;
         self.scope.importer.graph.borrow_mut().apply_all(op, inputs, None)
     }
 
@@ -105,8 +101,7 @@ impl Site<'_> {
 
     /// A constant whose element `i`, counted in storage order, is `value(i)`.
     pub fn table<T: Element>(&self, shape: &[usize], value: impl Fn(usize) -> T) -> Built {
-        let len = shape.iter().fold(1, |len: usize, &dim| len.saturating_mul(dim));
-        ensure!(len <= MAX_TABLE_LEN, "it needs a table of over {MAX_TABLE_LEN} values");
+        let len = self.scope.importer.graph.borrow().room_for(T::DTYPE, shape)?;
         self.constant(shape, &(0..len).map(value).collect::<Vec<_>>())
     }
 

@@ -12,9 +12,14 @@ use super::element::{self, BFLOAT16, FLOAT16, FLOAT64, INT4, UINT4};
 use super::proto;
 use crate::error::{Refusal, ensure, refuse};
 use crate::graph::{Data, Tensor};
+use crate::limits::Budget;
 
 /// The tensor in its working type. Four-bit integers are widened to eight.
-pub fn read(stored: &proto::Tensor, folder: Option<&Path>) -> Result<Tensor, Refusal> {
+pub fn read(
+    stored: &proto::Tensor,
+    folder: Option<&Path>,
+    budget: &Budget,
+) -> Result<Tensor, Refusal> {
     let name = stored.name.escape_debug();
     let Ok(shape) = stored.dims.iter().map(|&dim| dim.try_into()).collect::<Result<Vec<_>, _>>()
     else {
@@ -27,7 +32,7 @@ pub fn read(stored: &proto::Tensor, folder: Option<&Path>) -> Result<Tensor, Ref
         code => (element::working(code.into())?, 8 * element::of_port(code.into())?.size()),
     };
     let mut tensor = Tensor::new(&stored.name, dtype.into(), &shape);
-    tensor.check()?;
+    tensor.check(budget)?;
     let len = (tensor.elements() as u64 * bits as u64).div_ceil(8);
     let bytes = if stored.is_external {
         let bytes = external(stored, folder, len);

@@ -14,7 +14,7 @@ mod proto;
 mod scope;
 mod site;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -23,35 +23,33 @@ use prost::Message;
 
 use self::scope::Scope;
 use super::{Imported, Model};
-use crate::error::{Refusal, ensure};
+use crate::error::Refusal;
 use crate::graph::{Graph, Origin, TensorId};
 use crate::{Error, Obstacle, Options};
 
 /// The tag of the format's version, which writers put first.
 const FIRST_BYTE: u8 = 0x08;
-/// The most steps, which are nodes read and nodes made, that a model may unroll into.
-const MAX_STEPS: usize = 1 << 20;
 
-pub fn import(file: &Model<'_>, options: &Options) -> Result<Imported, Error> {
+pub fn import(file: &Model<'_>, options: &Options, graph: Graph) -> Result<Imported, Error> {
     let unreadable = |why: &str| match file.bytes.first() {
         Some(&FIRST_BYTE) => Error::Damaged(why.to_owned()),
         _ => Error::UnknownFormat,
     };
-    let model = proto::Model::decode(file.bytes)
-        .map_err(|_| unreadable("it is cut short, or its ONNX messages are malformed"))?;
+    let model = proto::Model::decode(file.bytes).map_err(|_| {
+        unreadable("it is cut short, or its ONNX messages are malformed or nest over 100 deep")
+    })?;
     let main = model.graph.as_ref().ok_or_else(|| unreadable("it has no graph"))?;
     if model.opsets.is_empty() {
         return Err(unreadable("it names no opset"));
     }
     let functions = model.functions.iter();
     let importer = Importer {
-        graph: RefCell::default(),
+        graph: RefCell::new(graph),
         obstacles: RefCell::default(),
         functions: functions
             .map(|it| ([&it.domain, &it.name, &it.overload].map(String::as_str), it))
             .collect(),
         folder: file.folder,
-        steps: Cell::new(0),
     };
     let scope = Scope::main(&importer, main, &model.opsets);
     let outputs = ports::output_names(main, options)?;
@@ -79,7 +77,6 @@ struct Importer<'a> {
     /// By domain, name and overload.
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
     folder: Option<&'a Path>,
-    steps: Cell<usize>,
 }
 
 impl Importer<'_> {
@@ -98,20 +95,16 @@ impl Importer<'_> {
     }
 
     fn is_spent(&self) -> bool {
-        self.steps.get() > MAX_STEPS
+        self.graph.borrow().budget.check().is_err()
     }
 
     fn count_step(&self) -> Result<(), Refusal> {
-        self.steps.set(self.steps.get() + 1);
-        ensure!(
-            !self.is_spent(),
-            "the model unrolls into over {MAX_STEPS} steps; use shorter inputs"
-        );
-        Ok(())
+        Ok(self.graph.borrow().budget.read_operators(1)?)
     }
 
     fn load(&self, stored: &proto::Tensor) -> Result<Value, Refusal> {
-        let id = self.graph.borrow_mut().add(constant::read(stored, self.folder)?)?;
+        let tensor = constant::read(stored, self.folder, &self.graph.borrow().budget)?;
+        let id = self.graph.borrow_mut().add(tensor)?;
         let is_narrow = matches!(stored.element, element::INT4 | element::UINT4);
         Ok(if is_narrow { Value::Nibbles(id) } else { Value::Tensor(id) })
     }

@@ -16,15 +16,10 @@ pub const NAMES: [&str; 7] = [
     "WHILE",
 ];
 
+/// Stops a subgraph that calls itself.
 const MAX_DEPTH: usize = 16;
-const MAX_INLINED_OPERATORS: usize = 100_000;
-
-/// Stops a subgraph that calls itself, or a loop that never ends.
-#[derive(Default)]
-pub struct Budget {
-    depth: usize,
-    inlined: usize,
-}
+/// Stops a loop that never ends, with a refusal that names it.
+const MAX_TURNS: usize = 1 << 14;
 
 type Values = Result<Vec<Value>, Refusal>;
 
@@ -76,21 +71,18 @@ impl<'a> Importer<'a> {
             subgraph.inputs.len() == arguments.len(),
             "its inputs do not suit subgraph {index}"
         );
-        ensure!(self.budget.depth < MAX_DEPTH, "its subgraphs nest more than {MAX_DEPTH} deep");
+        ensure!(self.depth < MAX_DEPTH, "its subgraphs nest more than {MAX_DEPTH} deep");
         // Each call makes a frame, so its tensors count too.
-        self.budget.inlined += 1 + subgraph.operators.len().max(subgraph.tensors.len() / 64);
-        ensure!(
-            self.budget.inlined <= MAX_INLINED_OPERATORS,
-            "it unrolls to more than {MAX_INLINED_OPERATORS} operators"
-        );
+        let cost = 1 + subgraph.operators.len().max(subgraph.tensors.len() / 64);
+        self.graph.budget.read_operators(cost)?;
         let mut frame = Frame::new(index, subgraph);
         for (&input, argument) in subgraph.inputs.iter().zip(arguments) {
             frame.values[input] = Some(argument.clone());
         }
         let known = self.obstacles.len();
-        self.budget.depth += 1;
+        self.depth += 1;
         self.run(&mut frame, &subgraph.outputs);
-        self.budget.depth -= 1;
+        self.depth -= 1;
         ensure!(self.obstacles.len() == known, "its subgraph has the obstacles above");
         subgraph.outputs.iter().map(|&output| self.value(&mut frame, output)).collect()
     }
@@ -125,7 +117,7 @@ impl<'a> Importer<'a> {
     }
 
     fn unroll(&mut self, test: usize, body: usize, mut values: Vec<Value>) -> Values {
-        loop {
+        for _ in 0..=MAX_TURNS {
             let [condition] = &self.call(test, &values)?[..] else {
                 refuse!("its condition must be one value");
             };
@@ -135,5 +127,6 @@ impl<'a> Importer<'a> {
                 None => refuse!("how often it repeats depends on the input"),
             }
         }
+        refuse!("it takes over {MAX_TURNS} turns")
     }
 }

@@ -37,16 +37,16 @@ pub fn operator_names() -> Vec<&'static str> {
     names
 }
 
-pub fn import(file: &[u8], options: &Options) -> Result<Imported, Error> {
-    let subgraphs = schema::read(file)?;
+pub fn import(file: &[u8], options: &Options, graph: Graph) -> Result<Imported, Error> {
+    let subgraphs = schema::read(file, &graph.budget)?;
     let main = subgraphs.first().ok_or_else(|| Error::Damaged("it has no graph".into()))?;
     let outputs = chosen_outputs(main, options)?;
     let mut importer = Importer {
         subgraphs: &subgraphs,
-        graph: Graph::default(),
+        graph,
         obstacles: Vec::new(),
         states: States::new(&subgraphs),
-        budget: control::Budget::default(),
+        depth: 0,
     };
     let mut frame = Frame::new(0, main);
 
@@ -110,7 +110,8 @@ struct Importer<'a> {
     graph: Graph,
     obstacles: Vec<Obstacle>,
     states: States,
-    budget: control::Budget,
+    /// How many calls of subgraphs are under way.
+    depth: usize,
 }
 
 impl<'a> Importer<'a> {
@@ -118,6 +119,9 @@ impl<'a> Importer<'a> {
     fn run(&mut self, frame: &mut Frame<'a>, outputs: &[usize]) {
         let subgraph = frame.subgraph;
         for operator in needed::operators(subgraph, outputs, self.subgraphs) {
+            if self.graph.budget.check().is_err() {
+                return;
+            }
             let named = operator.outputs.first().or(operator.inputs.iter().flatten().next());
             let name = named.map_or("", |&index| &subgraph.tensors[index].name);
             if !self.attempt(&operator.name, name, |it| it.add_operator(frame, operator)) {
@@ -211,7 +215,7 @@ impl<'a> Importer<'a> {
     /// Takes the stored shapes for the outputs of a refused operator, so that later ones can be checked.
     fn assume_stored(&mut self, frame: &mut Frame<'a>, outputs: &[usize]) {
         for &index in outputs {
-            let stored = frame.subgraph.tensors[index].to_tensor();
+            let stored = frame.subgraph.tensors[index].to_tensor(&self.graph.budget);
             frame.values[index] = stored.and_then(|it| self.graph.add(it)).ok().map(Value::Tensor);
         }
     }
@@ -225,7 +229,7 @@ impl<'a> Importer<'a> {
             let key = Key::Tensor(frame.index, index);
             return self.states.read(&mut self.graph, key, stored).map(Value::Tensor);
         }
-        let tensor = stored.to_tensor()?;
+        let tensor = stored.to_tensor(&self.graph.budget)?;
         if tensor.data.is_none() && !tensor.shape.contains(&0) {
             refuse!("nothing gives {tensor} a value before it is used");
         }

@@ -7,6 +7,7 @@ use super::{names, sparse};
 use crate::Error;
 use crate::error::{Refusal, refuse};
 use crate::graph::{Data, Quant, Tensor, Type};
+use crate::limits::Budget;
 
 const CUSTOM_CODE: i32 = 32;
 const INT4_CODE: u8 = 17;
@@ -54,12 +55,19 @@ impl From<OutOfBounds> for Refusal {
 }
 
 /// The model's subgraphs, with every index in them checked. The first is the main one.
-pub fn read(file: &[u8]) -> Result<Vec<Subgraph<'_>>, Error> {
+///
+/// Any number of tables can share one long list or name, so each copy is paid for.
+pub fn read<'a>(file: &'a [u8], budget: &Budget) -> Result<Vec<Subgraph<'a>>, Error> {
     let model = Table::root(file)?;
-    let names = model.tables(1)?.into_iter().map(operator_name).collect::<Result<Vec<_>, _>>()?;
+    let mut names = Vec::new();
+    for code in model.tables(1)? {
+        let name = operator_name(code)?;
+        budget.keep(name.len())?;
+        names.push(name);
+    }
     let buffers = model.tables(4)?.into_iter().map(|buffer| buffer_data(file, buffer));
     let buffers = buffers.collect::<Result<Vec<_>, _>>()?;
-    model.tables(2)?.into_iter().map(|table| subgraph(table, &names, &buffers)).collect()
+    model.tables(2)?.into_iter().map(|table| subgraph(table, &names, &buffers, budget)).collect()
 }
 
 fn operator_name(code: Table<'_>) -> Result<String, OutOfBounds> {
@@ -87,18 +95,29 @@ fn subgraph<'a>(
     table: Table<'a>,
     names: &[String],
     buffers: &[&'a [u8]],
+    budget: &Budget,
 ) -> Result<Subgraph<'a>, Error> {
-    let tensors = table.tables(0)?.into_iter().map(|each| stored_tensor(each, buffers));
-    let tensors = tensors.collect::<Result<Vec<_>, _>>()?;
+    let mut tensors = Vec::new();
+    for each in table.tables(0)? {
+        let tensor = stored_tensor(each, buffers)?;
+        budget.add_tensor()?;
+        budget.keep(tensor.footprint())?;
+        tensors.push(tensor);
+    }
     let checked = |index: i32| lookup(&tensors, index.into(), "tensor").map(|_| index as usize);
     let indexes = |table: Table<'_>, slot| -> Result<Vec<_>, Error> {
-        table.vector(slot)?.into_iter().map(checked).collect()
+        let list = table.vector(slot)?;
+        budget.keep(list.len() * size_of::<usize>())?;
+        list.into_iter().map(checked).collect()
     };
     let mut operators = Vec::new();
     for each in table.tables(3)? {
         let inputs = each.vector::<i32>(1)?.into_iter();
+        let name = lookup(names, each.scalar::<u32>(0, 0)?.into(), "operator code")?;
+        budget.read_operators(1)?;
+        budget.keep(name.len() + inputs.len() * size_of::<Option<usize>>())?;
         operators.push(Operator {
-            name: lookup(names, each.scalar::<u32>(0, 0)?.into(), "operator code")?.clone(),
+            name: name.clone(),
             inputs: inputs
                 .map(|index| (index != -1).then(|| checked(index)).transpose())
                 .collect::<Result<_, _>>()?,
@@ -163,6 +182,12 @@ pub fn dtype(code: u8) -> Result<DType, Refusal> {
 }
 
 impl StoredTensor<'_> {
+    /// The bytes that were copied out of the file.
+    fn footprint(&self) -> usize {
+        let quant = self.quant.as_ref().map_or(0, |it| it.scales.len() + it.zero_points.len());
+        self.name.len() + 4 * (self.shape.len() + self.signature.len() + quant)
+    }
+
     pub fn ty(&self) -> Result<Type, Refusal> {
         let dtype = dtype(self.type_code)
             .map_err(|Refusal(reason)| Refusal(format!("tensor '{}': {reason}", self.name)))?;
@@ -182,14 +207,14 @@ impl StoredTensor<'_> {
     }
 
     /// The tensor as it is stored, with its data if it is a constant.
-    pub fn to_tensor(&self) -> Result<Tensor, Refusal> {
+    pub fn to_tensor(&self, budget: &Budget) -> Result<Tensor, Refusal> {
         let Ok(shape) =
             self.shape.iter().map(|&dim| usize::try_from(dim)).collect::<Result<Vec<_>, _>>()
         else {
             refuse!("tensor '{}' has the shape {:?}", self.name, self.shape);
         };
         let tensor = Tensor::new(&self.name, self.ty()?, &shape);
-        tensor.check()?;
+        tensor.check(budget)?;
         let data = if !self.sparsity.vector::<i32>(0)?.is_empty() {
             match sparse::densify(self.sparsity, &shape, self.data, tensor.dtype().size()) {
                 Some(dense) => Some(Data::of(&dense[..])),

@@ -99,8 +99,9 @@ impl States {
 
 /// What a variable with no initial value starts as: its stored data, or else zeros.
 fn zeros(graph: &mut Graph, stored: &StoredTensor<'_>) -> Result<TensorId, Refusal> {
-    let tensor = graph.add(stored.to_tensor()?)?;
+    let tensor = graph.add(stored.to_tensor(&graph.budget)?)?;
     if graph[tensor].data.is_none() {
+        graph.budget.keep(graph[tensor].bytes())?;
         let zero = graph.zero_like(tensor)?;
         let data = graph[zero].constant_data()?.repeat(graph[tensor].elements());
         graph[tensor].data = Some(Data::of(&data[..]));

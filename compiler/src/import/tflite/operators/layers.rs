@@ -117,7 +117,7 @@ fn transposed(
     let shape = match site.graph[site.input(0)?].data {
         Some(_) => site.sizes(0)?,
         // TensorFlow Lite Micro never reads it, so some of its models leave it as an input.
-        None => site.stored_output()?.to_tensor()?.shape,
+        None => site.stored_output()?.to_tensor(&site.graph.budget)?.shape,
     };
     let weights = &site.graph[filter];
     ensure!(shape.len() == weights.rank(), "its output's shape does not suit {weights}");

@@ -45,7 +45,7 @@ fn integers(site: &mut Site<'_>) -> Added {
     let features = site.graph.apply_as(layer, &[input, weights, biases], ty)?;
     let (history, over_time) = (remember(site, features)?, site.input(TIME_WEIGHTS)?);
 
-    let output = site.stored_output()?.to_tensor()?;
+    let output = site.stored_output()?.to_tensor(&site.graph.budget)?;
     let [kept, step] = [history, over_time].map(|id| site.graph[id].quantization());
     let (kept, to) = (kept?, output.quantization()?);
     let (history, over_time) = (site.cast(history, DType::I32)?, site.cast(over_time, DType::I32)?);

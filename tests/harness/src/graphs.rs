@@ -1,4 +1,5 @@
 //! Files in the format of Intel's compiler, with arguments and versions but no network.
+#![allow(missing_docs, reason = "the names are those of the format")]
 
 use zerocopy::IntoBytes;
 

@@ -1,0 +1,61 @@
+//! The fuzzer's targets without its guidance: every past find, then seeded damage to sound inputs.
+
+use std::fs;
+use std::panic::catch_unwind;
+
+use pellet_harness::{Rng, Target};
+use xtask::{fuzz, paths};
+
+/// Every `step`th source makes seeds, which get `rounds` changes in all.
+fn survives(name: &str, step: usize, rounds: usize) {
+    let target = Target::named(name).unwrap();
+    for find in fuzz::past_finds(name).unwrap() {
+        let input = fs::read(&find).unwrap();
+        assert!(catch_unwind(|| (target.run)(&input)).is_ok(), "{} fails again", find.display());
+    }
+
+    let sources: Vec<_> = fuzz::sources(name).unwrap().into_iter().step_by(step).collect();
+    let (seeds, mut rng, mut accepted) = ((target.seeds)(&sources), Rng::with_seed(1), 0);
+    for _ in 0..rounds {
+        let mut input = rng.choice(&seeds).unwrap().clone();
+        (target.mutate)(&mut input, &mut rng);
+        let Ok(is_accepted) = catch_unwind(|| (target.run)(&input)) else {
+            let path = paths::target().join(format!("find-{name}"));
+            fs::write(&path, input).unwrap();
+            panic!("{} fails; fix that, and add it to tests/finds/{name}", path.display());
+        };
+        accepted += usize::from(is_accepted);
+    }
+    // Damage that is always refused, or never, tests little.
+    assert!((rounds / 50..rounds - rounds / 50).contains(&accepted), "{accepted} were accepted");
+}
+
+#[test]
+fn a_blob_that_verifies_runs_safely() {
+    survives("blob", 7, 4000);
+}
+
+#[test]
+fn the_tflite_importer_survives_damage() {
+    survives("tflite", 1, 1500);
+}
+
+#[test]
+fn the_onnx_importer_survives_damage() {
+    survives("onnx", 1, 1500);
+}
+
+#[test]
+fn the_npu_readers_survive_damage() {
+    survives("npu", 1, 4000);
+}
+
+#[test]
+fn the_agent_answers_after_any_requests() {
+    survives("agent", 1, 300);
+}
+
+#[test]
+fn the_input_readers_survive_damage() {
+    survives("inputs", 1, 2000);
+}
