@@ -31,10 +31,10 @@ pub const TARGETS: [Device; 10] = [
 /// not account for is a find.
 pub fn bounded() -> Options {
     let mut options = Options::default();
-    options.limits.tensor_bytes = 256 << 10;
-    options.limits.steps = 2 << 10;
-    options.limits.memory = 4 << 20;
-    options.limits.work = 4 << 20;
+    options.limits.tensor_bytes = 64 << 10;
+    options.limits.steps = 1 << 10;
+    options.limits.memory = 1 << 20;
+    options.limits.work = 256 << 10;
     options
 }
 

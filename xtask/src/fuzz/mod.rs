@@ -23,6 +23,9 @@ use crate::process::{Run, cargo};
 const BOUNDS: [&str; 4] =
     ["-timeout=20", "-rss_limit_mb=2048", "-malloc_limit_mb=600", "-max_len=20000"];
 
+/// Call stacks are slow to record and to name. Repeating a find without these options gives them.
+const SANITIZER: &str = "symbolize=0:malloc_context_size=0:quarantine_size_mb=32";
+
 /// `cargo xtask fuzz [TARGET...] [--seconds N] [--jobs N]`.
 pub fn run(mut args: Arguments) -> Result<()> {
     let seconds: u32 = args.opt_value_from_str("--seconds")?.unwrap_or(60);
@@ -81,10 +84,11 @@ impl Fuzzer {
         let mut fuzzer = self.command();
         // In a child process, so that the search goes on after a find.
         fuzzer.args(["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]);
-        fuzzer.arg(format!("-max_total_time={seconds}"));
+        // Sifting the corpus first would take minutes of the time.
+        fuzzer.arg("-keep_seed=1").arg(format!("-max_total_time={seconds}"));
         fuzzer.arg(format!("-artifact_prefix={}/", finds.display())).args([&corpus, &seeds]);
         // Its status is that of its last child, so the files are what tells.
-        fuzzer.env("ASAN_OPTIONS", "symbolize=0").stderr(File::create(&log_path)?).status()?;
+        fuzzer.stderr(File::create(&log_path)?).status()?;
         let totals = Totals::read(&fs::read(&log_path)?)
             .with_context(|| format!("the fuzzer did not run; see {}", log_path.display()))?;
 
@@ -106,7 +110,7 @@ impl Fuzzer {
 
     fn command(&self) -> Command {
         let mut command = Command::new(home().join("pellet-fuzz"));
-        command.env("PELLET_FUZZ_TARGET", self.0).args(BOUNDS);
+        command.env("PELLET_FUZZ_TARGET", self.0).env("ASAN_OPTIONS", SANITIZER).args(BOUNDS);
         command
     }
 
@@ -125,7 +129,7 @@ impl Fuzzer {
 
     /// Why an input fails, if it still does.
     fn cause(&self, input: &Path) -> Result<Option<String>> {
-        let output = self.command().arg(input).env("ASAN_OPTIONS", "symbolize=0").output()?;
+        let output = self.command().arg(input).output()?;
         Ok((!output.status.success()).then(|| log::cause(&output.stderr)))
     }
 }

@@ -259,7 +259,7 @@ impl Site<'_> {
 
     /// The int32 numbers from 0.
     pub fn count_up(&mut self, len: usize) -> Added {
-        ensure!(len <= 1 << 28, "it counts to {len}, which is too far");
+        self.graph.room_for(DType::I32, &[len])?;
         self.graph.constant(&[len], &(0..len as i32).collect::<Vec<_>>())
     }
 }

@@ -13,7 +13,9 @@ fn shapes(site: &Site<'_>) -> Result<[[usize; 4]; 2], Refusal> {
     let input = site.dims(0)?;
     let [height, width] = site.sizes(1)?[..] else { refuse!("it needs a height and a width") };
     ensure!(height.max(width) <= 1 << 24 && !input.contains(&0), "its sizes are out of range");
-    Ok([input, [input[0], height, width, input[3]]])
+    let output = [input[0], height, width, input[3]];
+    site.graph.room_for(site.graph[site.input(0)?].dtype(), &output)?;
+    Ok([input, output])
 }
 
 fn resize([input, output]: [[usize; 4]; 2], filter: ResizeFilter, coordinates: Coordinates) -> Op {
