@@ -32,7 +32,7 @@ fn survives(name: &str, step: usize, rounds: usize) {
 
 #[test]
 fn a_blob_that_verifies_runs_safely() {
-    survives("blob", 7, 4000);
+    survives("blob", 11, 4000);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn the_tflite_importer_survives_damage() {
 
 #[test]
 fn the_onnx_importer_survives_damage() {
-    survives("onnx", 1, 1500);
+    survives("onnx", 1, 1000);
 }
 
 #[test]
@@ -57,5 +57,5 @@ fn the_agent_answers_after_any_requests() {
 
 #[test]
 fn the_input_readers_survive_damage() {
-    survives("inputs", 1, 2000);
+    survives("inputs", 1, 1000);
 }

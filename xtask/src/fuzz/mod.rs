@@ -96,7 +96,11 @@ impl Fuzzer {
         for find in files_in(finds)? {
             match self.cause(&find)? {
                 Some(cause) => round.finds.entry(cause).or_default().push(find),
-                None => fs::rename(&find, corpus.join(find.file_name().unwrap_or_default()))?,
+                None => {
+                    let kept = corpus.join(find.file_name().unwrap_or_default());
+                    eprintln!("{} passes when it is run again", kept.display());
+                    fs::rename(&find, kept)?;
+                }
             }
         }
         Ok(round)
