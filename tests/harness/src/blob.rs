@@ -16,7 +16,8 @@ use zerocopy::FromBytes;
 use crate::fence::Fence;
 use crate::{LARGEST_SEED, Target, bytes, model, small_files};
 
-pub const TARGET: Target = Target { name: "blob", seeds, mutate, run };
+pub const TARGET: Target =
+    Target { name: "blob", seeds, mutate: |blob, rng| mutate(blob, rng), run };
 
 /// A sound blob may ask for gigabytes and hours. One that asks for more than these is only verified.
 const MOST_RAM: usize = 1 << 20;
@@ -50,7 +51,7 @@ pub fn seeds(models: &[PathBuf]) -> Vec<Vec<u8>> {
     kinds.into_values().flatten().collect()
 }
 
-pub fn mutate(blob: &mut Vec<u8>, rng: &mut Rng) {
+pub fn mutate(blob: &mut [u8], rng: &mut Rng) {
     let places = records(blob);
     for _ in 0..bytes::edits(rng) {
         match rng.choice(&places).map(|place| rng.usize(place.clone())) {

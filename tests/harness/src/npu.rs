@@ -11,7 +11,8 @@ use pellet_runtime::format::MAGIC;
 use crate::graphs::{Graph, tensor};
 use crate::{Target, blob, bytes, model};
 
-pub const TARGET: Target = Target { name: "npu", seeds, mutate, run };
+pub const TARGET: Target =
+    Target { name: "npu", seeds, mutate: |input, rng| mutate(input, rng), run };
 
 /// Graphs with each kind of argument: bare, as OpenVINO exports them, and in blobs.
 fn seeds(_: &[PathBuf]) -> Vec<Vec<u8>> {
@@ -28,7 +29,7 @@ fn seeds(_: &[PathBuf]) -> Vec<Vec<u8>> {
     forms.collect()
 }
 
-fn mutate(input: &mut Vec<u8>, rng: &mut Rng) {
+fn mutate(input: &mut [u8], rng: &mut Rng) {
     if input.starts_with(&MAGIC) && rng.bool() {
         return blob::mutate(input, rng);
     }
