@@ -144,7 +144,7 @@ pub fn wrap(file: &[u8], options: &Options) -> Result<Writer, Error> {
 }
 
 fn wrap_payload(mut payload: Payload<'_>, options: &Options) -> Result<Writer, Error> {
-    let mut ports = Ports::of_native(&Native::parse(payload.graph)?)?;
+    let mut ports = Ports::of_native(&Native::parse(payload.graph)?, &Budget::new(options.limits))?;
     payload.batch = ports.widen(&options.shapes)?;
     package::write(&ports, &payload, options)
 }

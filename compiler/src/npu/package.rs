@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 
 use crate::emit::{Writer, append, port_record, within_limit};
 use crate::graph::{Data, Graph, Port, Tensor, describe_shape};
+use crate::limits::Budget;
 use crate::{Error, Options, Ram};
 
 /// A model's ports, and its variables' first values.
@@ -27,18 +28,22 @@ impl Ports {
         Self { inputs, outputs, initial }.within_limits()
     }
 
-    pub fn of_native(native: &Native<'_>) -> Result<Self, Error> {
+    pub fn of_native(native: &Native<'_>, budget: &Budget) -> Result<Self, Error> {
         let unsupported = |what: String| Error::from(npu::Error::Unsupported(what));
-        let tensor = |Argument { label, dtype, shape, bytes, .. }: &Argument| {
-            within_limit("a port", *bytes)?;
+        let tensor = |Argument { label, dtype, shape, .. }: &Argument| {
             let why =
                 || format!("has a port, '{}', of a type that Pellet lacks", label.escape_debug());
-            Ok(Tensor::new(label, dtype.ok_or_else(|| unsupported(why()))?.into(), shape))
+            let port = Tensor::new(label, dtype.ok_or_else(|| unsupported(why()))?.into(), shape);
+            port.check(budget).map_err(|why| unsupported(format!("is too large: {}", why.0)))?;
+            Ok(port)
         };
         let tensors =
             |arguments| Layout::ports(arguments).map(tensor).collect::<Result<Vec<_>, Error>>();
         let (inputs, outputs) = (tensors(&native.inputs)?, tensors(&native.outputs)?);
-        if Layout::of(native, inputs.len(), outputs.len())?.roles.contains(&Role::Weights) {
+        let layout = Layout::of(native, inputs.len(), outputs.len())?;
+        // The blob holds the state's first value.
+        budget.keep(layout.state_bytes)?;
+        if layout.roles.contains(&Role::Weights) {
             return Err(unsupported("was made without its weights; give the model instead".into()));
         }
         Self { inputs, outputs, initial: Vec::new() }.within_limits()
