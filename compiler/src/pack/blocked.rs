@@ -12,7 +12,7 @@ use crate::Target;
 use crate::graph::Data;
 
 /// A panel of this size hides the cost of starting one. It grows only to hold a whole tile.
-const PANEL_BYTES: usize = 6 << 10;
+const PANEL_BYTES: usize = 16 << 10;
 
 /// A dense layer's unit: the channels of the widest tile.
 const UNIT_CHANNELS: usize = 3 * CHANNELS;

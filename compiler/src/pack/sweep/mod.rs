@@ -120,6 +120,18 @@ fn depthwise_layers_with_any_window_and_multiplier() {
 }
 
 #[test]
+fn depthwise_layers_with_long_filters() {
+    let mut random = Random::new(15);
+    for (down, across) in [(15, 1), (1, 33), (7, 7), (16, 16), (1, 257)] {
+        for (height, width) in [(37, 1), (2, 9)] {
+            let y = random.axis(height, down, 1, 1);
+            let window = layers::window(y, random.axis(width, across, 1, 1));
+            compare_layer(Shape { window, groups: 21, inputs: 1, outputs: 1 }, &mut random);
+        }
+    }
+}
+
+#[test]
 fn pools_and_means() {
     let mut random = Random::new(6);
     for round in 0..200 {

@@ -26,8 +26,7 @@ macro_rules! pixel {
 }
 
 impl Products<Pairs> for Armv7 {
-    const PIXELS: usize = 4;
-    const VECTORS: usize = 2;
+    const PIXELS: &[usize] = &[4, 4];
 
     #[inline(always)]
     unsafe fn accumulate<const P: usize, const V: usize>(

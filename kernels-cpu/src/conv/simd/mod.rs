@@ -12,6 +12,8 @@ mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use core::ops::Range;
+
 use pellet_runtime::kernel::{Call, Fault, Stage, require};
 
 use self::stage::Stager;
@@ -57,23 +59,39 @@ pub unsafe fn run<L: Layout, I: Products<L>>(
                 let matrix =
                     Matrix::new(&filter, group * outputs, outputs, line_pitch, &params.limits);
                 stager.start(group, scratch);
+                let mut lines = lines_that_count::<L>(params, call.range().start);
                 for row in call.range() {
                     let targets = output.row(row).as_ptr().cast::<Value<L>>().cast_mut();
+                    let next_lines = lines_that_count::<L>(params, row + 1);
+                    let ends_batch = next_lines != lines || row + 1 == call.range().end;
                     let mut x = 0;
                     while x < width {
                         let count = (width - x).min(most - batch.len());
-                        let source = stager.run(I::STAGING, row, x, count);
+                        let source = stager.run(I::STAGING, row, &lines, x, count);
                         let target = targets.add(x * pixel_len + group * outputs);
                         batch.extend(count, (source, source_step), (target, pixel_len));
                         x += count;
-                        if batch.len() == most || (x, row + 1) == (width, call.range().end) {
-                            matrix.multiply::<I>(&mut batch);
+                        if batch.len() == most || x == width && ends_batch {
+                            matrix.only(&lines).multiply::<I>(&mut batch);
                             stager.start(group, scratch);
                         }
                     }
+                    lines = next_lines;
                 }
             }
         },
     );
     Ok(())
+}
+
+/// The lines of the filter that an output row needs, at least one. Padding adds nothing to a float,
+/// so a row that fills a tile by itself leaves those lines out.
+#[inline(always)]
+fn lines_that_count<L: Layout>(params: &ConvParams, row: usize) -> Range<usize> {
+    let (window, all) = (&params.window, 0..params.window.y.taps as usize);
+    if L::Math::padding(&params.limits).is_some() || all.end == 1 || window.x.output < 4 {
+        return all;
+    }
+    let inside = window.y.taps_inside(window.locate(row).1);
+    if inside.is_empty() { all } else { inside }
 }

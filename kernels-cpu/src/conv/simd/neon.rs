@@ -143,8 +143,7 @@ macro_rules! pairs {
 macro_rules! products {
     ($isa:ty, $layout:ty, $products:ident, $load_four:ident, $load_one:ident $(, $spare:tt)*) => {
         impl Products<$layout> for $isa {
-            const PIXELS: usize = 4;
-            const VECTORS: usize = 2;
+            const PIXELS: &[usize] = &[4, 4];
 
             #[inline(always)]
             unsafe fn accumulate<const P: usize, const V: usize>(

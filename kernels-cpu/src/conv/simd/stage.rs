@@ -1,5 +1,6 @@
 //! Fills panels.
 
+use core::ops::Range;
 use core::ptr;
 
 use pellet_runtime::kernel::{ReadCell, Rows};
@@ -41,7 +42,8 @@ impl<'a> Stager<'a> {
         (self.offset, self.next) = (group * self.panel.column_bytes, scratch);
     }
 
-    /// Stages the input under `count` pixels of an output row from `x`, and gives the first's window.
+    /// Stages the input under these lines of the filter, for `count` pixels of an output row from
+    /// `x`, and gives the first's window.
     ///
     /// # Safety
     ///
@@ -51,6 +53,7 @@ impl<'a> Stager<'a> {
         &mut self,
         staging: Staging,
         row: usize,
+        lines: &Range<usize>,
         x: usize,
         count: usize,
     ) -> *const u8 {
@@ -65,8 +68,8 @@ impl<'a> Stager<'a> {
         let (left, right) = (across.pad as usize, across.pad as usize + across.input as usize);
         let before = left.saturating_sub(first).min(columns);
         let inside = right.saturating_sub(first).min(columns) - before;
-        for tap in 0..down.taps as usize {
-            let to = start.add(tap * self.line_pitch);
+        for tap in lines.clone() {
+            let to = start.add((tap - lines.start) * self.line_pitch);
             let Some(line) = down.source(y, tap) else {
                 self.pad(staging, to, columns * bytes);
                 continue;
@@ -91,7 +94,7 @@ impl<'a> Stager<'a> {
         staging: Staging,
         line: *const u8,
         mut to: *mut u8,
-        pixels: core::ops::Range<usize>,
+        pixels: Range<usize>,
     ) {
         let bytes = self.panel.column_bytes;
         for x in pixels {

@@ -2,6 +2,7 @@
 
 use core::array::from_fn;
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 use super::Value;
 use crate::arithmetic::{Arithmetic, Limits};
@@ -15,10 +16,8 @@ pub const STEP_PITCH: usize = CHANNELS * STEP;
 /// The innermost loop for a layout.
 pub trait Products<L: Layout>: Sums<L::Math> {
     const STAGING: Staging = Staging::Copy;
-    /// The pixels of its tallest tile: 4 or 8.
-    const PIXELS: usize;
-    /// The vectors of its widest tile: 2 or 3.
-    const VECTORS: usize;
+    /// The pixels of its tallest tile of one vector, of two and perhaps of three: 4, 6 or 8.
+    const PIXELS: &[usize];
 
     /// Adds to each sum the products of its pixel's staged input and its vector's weights.
     unsafe fn accumulate<const P: usize, const V: usize>(
@@ -99,6 +98,8 @@ const MOST_REPEATED: usize = 2;
 /// Consecutive output channels of a filter.
 pub struct Matrix<'a, L: Layout> {
     weights: *const u8,
+    /// From one block's weights to the next's.
+    block_pitch: usize,
     channels: *const <L::Math as Arithmetic>::Channel,
     outputs: usize,
     walk: Walk,
@@ -121,7 +122,17 @@ impl<'a, L: Layout> Matrix<'a, L> {
             (filter.padded(first), filter.shape.height as usize, filter.steps);
         let weights = filter.weights.as_ptr().cast::<u8>().add(first * lines * steps * STEP);
         let channels = filter.channels.as_ptr().add(first);
-        Self { weights, channels, outputs, walk: Walk { lines, steps, line_pitch }, limits }
+        let (walk, block_pitch) = (Walk { lines, steps, line_pitch }, lines * steps * STEP_PITCH);
+        Self { weights, block_pitch, channels, outputs, walk, limits }
+    }
+
+    /// # Safety
+    ///
+    /// It has these lines, and there is at least one.
+    #[inline(always)]
+    pub unsafe fn only(&self, lines: &Range<usize>) -> Self {
+        let weights = self.weights.add(lines.start * self.walk.steps * STEP_PITCH);
+        Self { weights, walk: Walk { lines: lines.len(), ..self.walk }, ..*self }
     }
 
     /// Computes a batch, and empties it.
@@ -138,7 +149,7 @@ impl<'a, L: Layout> Matrix<'a, L> {
             // Two tiles of two vectors load less than one of three and one of one.
             first += match (self.outputs - first).div_ceil(I::LANES) {
                 1 => self.strip::<I, 1>(batch, first),
-                3 | 5.. if const { I::VECTORS == 3 } => self.strip::<I, 3>(batch, first),
+                3 | 5.. if const { I::PIXELS.len() == 3 } => self.strip::<I, 3>(batch, first),
                 _ => self.strip::<I, 2>(batch, first),
             };
         }
@@ -152,10 +163,9 @@ impl<'a, L: Layout> Matrix<'a, L> {
         batch: &Batch<Value<L>>,
         first: usize,
     ) -> usize {
-        let block_pitch = self.walk.lines * self.walk.steps * STEP_PITCH;
         let weights = from_fn(|vector| {
             let channel = first + vector * I::LANES;
-            self.weights.add(channel / CHANNELS * block_pitch + channel % CHANNELS * STEP)
+            self.weights.add(channel / CHANNELS * self.block_pitch + channel % CHANNELS * STEP)
         });
         let last_count = (self.outputs - first - (V - 1) * I::LANES).min(I::LANES);
         I::enter(
@@ -168,9 +178,15 @@ impl<'a, L: Layout> Matrix<'a, L> {
                 let strip =
                     Strip::<L, I, V> { weights, constants, first, last_count, walk: self.walk };
                 let (mut at, len) = (0, batch.len);
-                if const { I::PIXELS == 8 } {
+                if const { V <= I::PIXELS.len() && I::PIXELS[V - 1] == 8 } {
                     while at + 8 - MOST_REPEATED <= len {
                         at += strip.tile::<8>(batch, at);
+                    }
+                }
+                if const { V <= I::PIXELS.len() && I::PIXELS[V - 1] == 6 } {
+                    // Seven or eight pixels are better as two tiles of four.
+                    while matches!(len.saturating_sub(at), 5 | 6 | 9..) {
+                        at += strip.tile::<6>(batch, at);
                     }
                 }
                 while at + 3 <= len {

@@ -10,13 +10,12 @@ use crate::simd::{Avx2, Avx512, Floats};
 /// Implements [`Products`] from how one step loads weights, loads an input and adds their product.
 macro_rules! products {
     (
-        $isa:ty, $layout:ty, $staging:ident, $pixels:literal x $vectors:literal,
+        $isa:ty, $layout:ty, $staging:ident, $pixels:expr,
         weights: $weights:expr, input: $input:expr, add: $add:expr $(,)?
     ) => {
         impl Products<$layout> for $isa {
             const STAGING: Staging = Staging::$staging;
-            const PIXELS: usize = $pixels;
-            const VECTORS: usize = $vectors;
+            const PIXELS: &[usize] = &$pixels;
 
             #[inline(always)]
             unsafe fn accumulate<const P: usize, const V: usize>(
@@ -51,25 +50,25 @@ macro_rules! products {
 }
 
 products! {
-    Avx2, Singles, Copy, 4 x 3,
+    Avx2, Singles, Copy, [8, 6],
     weights: Avx2::load, input: broadcast_float::<Avx2>, add: Avx2::multiply_add,
 }
 products! {
-    Avx512<false>, Singles, Copy, 8 x 3,
+    Avx512<false>, Singles, Copy, [8, 8, 8],
     weights: Self::load, input: broadcast_float::<Self>, add: Self::multiply_add,
 }
 products! {
-    Avx512<true>, UnsignedQuads, Unsigned, 8 x 3,
+    Avx512<true>, UnsignedQuads, Unsigned, [8, 8, 8],
     weights: <*const __m512i>::read_unaligned, input: broadcast_quad, add: _mm512_dpbusd_epi32,
 }
 
 // `vpmaddubsw` would saturate, so without VNNI both sides are widened to 16 bits.
 products! {
-    Avx2, UnsignedQuads, UnsignedWords, 4 x 2,
+    Avx2, UnsignedQuads, UnsignedWords, [8, 4],
     weights: widen_256, input: broadcast_pairs_256, add: add_pairs_256,
 }
 products! {
-    Avx512<false>, UnsignedQuads, UnsignedWords, 8 x 2,
+    Avx512<false>, UnsignedQuads, UnsignedWords, [8, 8],
     weights: widen_512, input: broadcast_pairs_512, add: add_pairs_512,
 }
 

@@ -5,6 +5,7 @@
     reason = "counted loops unroll, which keeps arrays in registers"
 )]
 
+mod any;
 #[cfg(target_arch = "arm")]
 pub mod armv7;
 #[cfg(target_arch = "aarch64")]
@@ -22,7 +23,7 @@ use zerocopy::FromZeros;
 use super::{Plain, portable};
 use crate::arithmetic::{Arithmetic, Float};
 use crate::conv::{self, ConvParams, Filter};
-use crate::simd::{Floats, MOST_LANES, Sums, overlapping_starts};
+use crate::simd::{Floats, MOST_LANES, Sums};
 
 /// Multiplies a few vertical neighbours at once.
 pub trait Columns<M: Arithmetic>: Sums<M> {
@@ -77,7 +78,7 @@ where
     Large: Columns<M>,
     Narrow: Columns<M>,
 {
-    let Some(layer) = Layer::<M>::new(call, Narrow::LANES)? else {
+    let Some(layer) = Layer::<M>::new(call, Narrow::LANES)?.filter(any::takes) else {
         return portable::run::<Plain<M>>(call);
     };
     if (layer.params.groups as usize) < Wide::LANES {
@@ -120,7 +121,7 @@ impl<'a, M: Arithmetic> Layer<'a, M> {
             (3, 3, 2, 1) => square::run::<M, Small, 3, 2>(self),
             (5, 5, 1, 1) => square::run::<M, Large, 5, 1>(self),
             (5, 5, 2, 1) => square::run::<M, Large, 5, 2>(self),
-            _ => self.any::<Small>(),
+            _ => any::run::<M, Small>(self),
         }
     }
 
@@ -133,57 +134,5 @@ impl<'a, M: Arithmetic> Layer<'a, M> {
     #[inline(always)]
     fn target(&self, row: usize) -> *mut M::Value {
         self.output.row(row).as_ptr().cast::<M::Value>().cast_mut()
-    }
-
-    /// Any other window, a tap at a time.
-    #[inline(never)]
-    unsafe fn any<I: Columns<M>>(&self) {
-        let (window, channels) = (&self.params.window, self.params.groups as usize);
-        I::enter(
-            #[inline(always)]
-            || {
-                for row in self.rows.clone() {
-                    let (place, target) = (window.locate(row), self.target(row));
-                    for channel in overlapping_starts(channels, I::LANES) {
-                        let constants = self.filter.channels.as_ptr().add(channel);
-                        let (biases, finish) = I::open(constants, &self.params.limits);
-                        for x in 0..window.x.output as usize {
-                            let sums = self.window::<I>(biases, place, x, channel);
-                            I::finish(
-                                [sums],
-                                &finish,
-                                [target.add(x * channels + channel)],
-                                I::LANES,
-                            );
-                        }
-                    }
-                }
-            },
-        );
-    }
-
-    #[inline(always)]
-    unsafe fn window<I: Columns<M>>(
-        &self,
-        mut sums: I::Sum,
-        place: (usize, usize),
-        x: usize,
-        channel: usize,
-    ) -> I::Sum {
-        let (window, channels) = (&self.params.window, self.params.groups as usize);
-        let mut from = self.filter.weights.as_ptr().add(channel);
-        for tap_y in 0..window.y.taps as usize {
-            let line = self.line(place, tap_y);
-            for tap_x in 0..window.x.taps as usize {
-                let values = match line.zip(window.x.source(x, tap_x)) {
-                    Some((line, column)) => line.add(column * channels + channel),
-                    None => self.padding.as_ptr(),
-                };
-                let weights = I::weights(&[from]);
-                sums = I::add_product(I::compensate(sums, weights), I::values(&[values]), weights);
-                from = from.wrapping_add(channels);
-            }
-        }
-        sums
     }
 }
