@@ -35,7 +35,7 @@ impl View {
     }
 
     /// The words from its first byte to its last.
-    fn words(self) -> u32 {
+    pub fn words(self) -> u32 {
         let len = self.rows.checked_sub(1).map_or(0, |gaps| gaps * self.pitch + self.row_bytes);
         if self.row_bytes == 0 { 0 } else { (self.offset % 4 + len).div_ceil(4) }
     }

@@ -150,8 +150,12 @@ impl Job<'_> {
     }
 
     /// An invocation writes about one vector, and `extra` is the length of the table.
+    /// Each invocation sums a whole vector, so they share one only where lanes would stand idle.
     fn normalize(&self, function: Normalization, from: DType, bytes: u32) -> Result<Launch, Fault> {
-        let span = (self.head::<u32>()? * bytes).div_ceil(4);
+        const LANES: u32 = 64;
+        let vector = (self.head::<u32>()? * bytes).div_ceil(4);
+        let share = self.arguments.output().words().div_ceil(LANES).max(1);
+        let span = if self.style == Style::Cpu { vector } else { vector.min(share) };
         let extra = self.arguments.operands[1].row_bytes / 4;
         let arguments = Arguments { span, extra, ..self.arguments };
         arguments.each_element(Kind::Normalize(function, from, bytes))
