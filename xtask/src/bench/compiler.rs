@@ -14,6 +14,6 @@ pub fn run(mut args: Arguments) -> Result<()> {
     let pellet = super::pellet(&mut args)?;
     Venv::TESTS.install()?;
     let mut script = Venv::TESTS.python();
-    script.arg(paths::root().join("xtask/scripts/compiler_growth.py"));
+    script.arg(paths::root().join("xtask/bench/compiler_growth.py"));
     script.arg(pellet).arg(super::scratch("compiler")?).run()
 }

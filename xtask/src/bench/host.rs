@@ -179,7 +179,7 @@ impl Contender<'_> {
             }
             Self::Peer { peer, model } => {
                 command = peer.venv.python();
-                command.arg(paths::root().join("xtask/peers/time_engine.py"));
+                command.arg(paths::root().join("xtask/bench/time_engine.py"));
                 command.arg(peer.key).arg(model);
             }
         }

@@ -22,7 +22,7 @@ impl Limit {
     /// Times a loop of nothing but multiply-adds.
     pub fn measure() -> Result<Self> {
         let program = super::scratch("host")?.join("multiply_add_limit");
-        let source = paths::root().join("xtask/peers/multiply_add_limit.c");
+        let source = paths::root().join("xtask/bench/multiply_add_limit.c");
         Command::new("cc").args(["-O2", "-march=native", "-o"]).arg(&program).arg(source).read()?;
         let printed = Command::new(program).read()?;
         let mut rates = printed.lines().filter_map(|line| line.parse().ok());

@@ -36,7 +36,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
             ours = ours.min(median(Command::new(&program).args(["bench", "--json"]).arg(&blob))?);
             for (peer, best) in PEERS.iter().zip(&mut theirs) {
                 let mut python = Venv::GPU_PEERS.python();
-                python.arg(paths::root().join("xtask/peers/time_engine.py")).arg(peer).arg(&onnx);
+                python.arg(paths::root().join("xtask/bench/time_engine.py")).arg(peer).arg(&onnx);
                 *best = best.and_then(|best| Some(best.min(or_warn(median(&mut python))?)));
             }
         }

@@ -14,6 +14,6 @@ the time of each Python call on a model of one addition, beside LiteRT's
 pub fn run(args: Arguments) -> Result<()> {
     ensure!(args.finish().is_empty(), "this suite takes no models or flags");
     let package = wheel::install("release")?;
-    let script = paths::root().join("xtask/peers/time_python_calls.py");
+    let script = paths::root().join("xtask/bench/time_python_calls.py");
     Venv::TESTS.python().arg(script).arg(package).run()
 }
