@@ -25,6 +25,14 @@ const MAX_SPREAD: usize = 1 << 24;
 struct Track {
     /// Bands that are passed in a tick, if a member goes through them in order.
     pace: Option<f64>,
+    /// Its place in the group's [`Bands`].
+    bands: Range<usize>,
+}
+
+/// The bands of all of a group's stores. Lists for each store would take most of a large graph's
+/// time to allocate.
+#[derive(Default)]
+struct Bands {
     lives: Vec<Life>,
     /// When each band was last written.
     written: Vec<Time>,
@@ -41,6 +49,7 @@ pub struct Group<'a> {
     first_stage: usize,
     batch: usize,
     tracks: BTreeMap<usize, Track>,
+    bands: Bands,
     pub cadences: Vec<Cadence>,
     pub ticks: u32,
     turns: u64,
@@ -60,6 +69,7 @@ impl<'a> Group<'a> {
             first_stage,
             batch,
             tracks: BTreeMap::new(),
+            bands: Bands::default(),
             cadences: Vec::new(),
             ticks: 0,
             turns: 0,
@@ -88,13 +98,15 @@ impl<'a> Group<'a> {
         let pace = self.pace(stage);
         let mut cadence = self.rhythm(stage, pace);
         for &(store, operand, is_written) in &uses {
-            let track =
-                self.tracks.entry(store).or_insert_with(|| Track::new(&storage.stores[store]));
+            let track = self
+                .tracks
+                .entry(store)
+                .or_insert_with(|| self.bands.track(&storage.stores[store]));
             track.pace = track
                 .pace
                 .or_else(|| Some(pace * bands_per_unit(&storage.stores[store], operand)?));
             for touch in touches(&storage.stores[store], stage, operand, cadence.step) {
-                let ready = tick_of(track.ready(touch.bands, is_written));
+                let ready = tick_of(self.bands.ready(track.part(touch.bands), is_written));
                 cadence.first_tick =
                     cadence.first_tick.max(ready.saturating_sub(touch.turns.0 * cadence.period));
             }
@@ -105,10 +117,10 @@ impl<'a> Group<'a> {
                 + 1
         };
         for &(store, operand, is_written) in &uses {
-            let track = self.tracks.get_mut(&store).expect("it was added above");
+            let track = &self.tracks[&store];
             for touch in touches(&storage.stores[store], stage, operand, cadence.step) {
-                track.mark(
-                    touch.bands,
+                self.bands.mark(
+                    track.part(touch.bands),
                     Life { first: time(touch.turns.0), last: time(touch.turns.1) },
                     is_written,
                 );
@@ -147,7 +159,7 @@ impl<'a> Group<'a> {
 
     /// Each store that it uses, and when it uses each band, counted from its start.
     pub fn lives(&self) -> impl Iterator<Item = (usize, &[Life])> {
-        self.tracks.iter().map(|(&store, track)| (store, &track.lives[..]))
+        self.tracks.iter().map(|(&store, track)| (store, self.bands.lives(track)))
     }
 
     /// How many bands a store must hold at once, if it lives only here and that is not all of them.
@@ -160,7 +172,7 @@ impl<'a> Group<'a> {
         if !is_inside || !store.can_be_ring {
             return None;
         }
-        let lives = Life::in_order(self.tracks[&index].lives.clone());
+        let lives = Life::in_order(self.bands.lives(&self.tracks[&index]).to_vec());
         let held = |(band, life): (usize, &Life)| {
             (band + 1).saturating_sub(lives.partition_point(|older| older.last < life.first))
         };
@@ -208,18 +220,28 @@ impl<'a> Group<'a> {
 
     /// A store whose bands are also in use at `edge`.
     fn block(&self, store: usize, edge: Time) -> Block {
-        let lives = self.tracks[&store].lives.iter().map(|life| life.with(Life::at(edge)));
+        let lives =
+            self.bands.lives(&self.tracks[&store]).iter().map(|life| life.with(Life::at(edge)));
         self.storage.stores[store].block(lives.collect(), None)
     }
 }
 
 impl Track {
-    fn new(store: &Store) -> Self {
-        Self {
-            pace: None,
-            lives: vec![Life::NONE; store.bands()],
-            written: vec![START; store.bands()],
-        }
+    fn part(&self, bands: Range<usize>) -> Range<usize> {
+        self.bands.start + bands.start..self.bands.start + bands.end
+    }
+}
+
+impl Bands {
+    fn track(&mut self, store: &Store) -> Track {
+        let bands = self.lives.len()..self.lives.len() + store.bands();
+        self.lives.resize(bands.end, Life::NONE);
+        self.written.resize(bands.end, START);
+        Track { pace: None, bands }
+    }
+
+    fn lives(&self, track: &Track) -> &[Life] {
+        &self.lives[track.bands.clone()]
     }
 
     /// When bands may be read, or overwritten.
