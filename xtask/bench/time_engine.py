@@ -18,8 +18,13 @@ Loader = Callable[[str, int], Callable[[], Infer]]
 WARM_UP_RUNS = 10
 
 
+def fixed(shape: Sequence[Any]) -> list[int]:
+    """Each free axis becomes 1."""
+    return [int(size) if isinstance(size, int | np.integer) and size > 0 else 1 for size in shape]
+
+
 def noise(shape: Sequence[Any], dtype: Any) -> np.ndarray:
-    sizes = [size if isinstance(size, int | np.integer) and size > 0 else 1 for size in shape]
+    sizes = fixed(shape)
     rng = np.random.default_rng(0)
     is_float = np.issubdtype(dtype, np.floating)
     return (rng.random(sizes) if is_float else rng.integers(0, 256, sizes)).astype(dtype)
@@ -70,7 +75,12 @@ def openvino() -> Loader:
     def load(model: str, threads: int) -> Callable[[], Infer]:
         # It would run float models in bf16 where the CPU has that.
         settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-        request = Core().compile_model(model, "CPU", settings).create_infer_request()
+        core = Core()
+        network = core.read_model(model)
+        # A free batch would stay 0, and nothing would be computed.
+        shapes = {it: fixed(it.partial_shape.get_min_shape()) for it in network.inputs}
+        network.reshape(shapes)
+        request = core.compile_model(network, "CPU", settings).create_infer_request()
 
         def feed() -> Infer:
             for tensor in request.input_tensors:

@@ -49,6 +49,7 @@ pub fn run(mut args: Arguments) -> Result<()> {
 /// In milliseconds.
 fn median(command: &mut Command) -> Result<f64> {
     let printed = command.arg("--runs=30").read()?;
-    let report: serde_json::Value = serde_json::from_str(&printed)?;
+    // OpenCV prints its build logs before the report.
+    let report: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap_or(""))?;
     Ok(report["median_us"].as_f64().with_context(|| format!("no median in {printed}"))? / 1e3)
 }
