@@ -109,8 +109,9 @@ pub fn check_record() -> Result<()> {
         return Ok(());
     };
     let pellet = crate::test::pellet()?;
-    let mut grown = String::new();
-    for (board, name, recorded) in read_record()? {
+    let (mut grown, counts) = (String::new(), read_record()?);
+    ensure!(!counts.is_empty(), "nothing is recorded; run `cargo xtask bench boards --record`");
+    for (board, name, recorded) in counts {
         let model = Model::of_case(&corpus::read(&folder, &[&name])?[0]);
         let count = instructions(&measure(&pellet, &board, &model)?);
         if count as f64 > recorded as f64 * MOST_GROWTH {
