@@ -18,7 +18,7 @@ from network import Window
 
 SIZES = (128, 1_000, 5_000, 10_000, 25_000)
 FAN_INS = (2, 8, 32)
-ROUNDS = 3
+ROUNDS = 7
 SHAPE = (1, 4, 2, 2)
 
 # A child starts with its parent's peak memory, so a small process of its own starts each compile.
@@ -48,29 +48,28 @@ def synthetic(operators: int, fan_in: int) -> bytes:
     return graph.build(tensors[-1:])
 
 
-def measure(pellet: str, model: Path, flags: list[str]) -> tuple[float, float]:
-    """The least processor seconds and megabytes of a few compiles, whose bytes must agree."""
-    blob, blobs, rounds = model.with_suffix(".pellet"), set(), []
-    for _ in range(ROUNDS):
-        command = [
-            sys.executable,
-            "-S",
-            "-c",
-            MEASURE,
-            pellet,
-            "compile",
-            str(model),
-            "-o",
-            str(blob),
-        ]
-        done = subprocess.run([*command, *flags], capture_output=True, text=True)
-        if done.returncode != 0:
-            sys.exit(done.stderr)
-        rounds.append([float(word) for word in done.stdout.split()])
-        blobs.add(blob.read_bytes())
-    if len(blobs) > 1:
-        sys.exit(f"{model.name}: two compiles gave different bytes")
-    return min(each[0] for each in rounds), min(each[1] for each in rounds)
+def compile_once(pellet: str, model: Path, flags: list[str]) -> tuple[float, float, bytes]:
+    """Processor seconds, peak megabytes, and the blob."""
+    blob = model.with_suffix(".pellet")
+    command = [pellet, "compile", str(model), "-o", str(blob), "--target", "cortex-m4", *flags]
+    measured = [sys.executable, "-S", "-c", MEASURE, *command]
+    done = subprocess.run(measured, capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    seconds, megabytes = map(float, done.stdout.split())
+    return seconds, megabytes, blob.read_bytes()
+
+
+def measure(pellet: str, models: list[Path], flags: list[str]) -> list[tuple[float, float]]:
+    """Each model's least seconds and megabytes. Sizes alternate, so a slow spell hits them all."""
+    rounds = [[compile_once(pellet, model, flags) for model in models] for _ in range(ROUNDS)]
+    figures = []
+    for model, compiles in zip(models, zip(*rounds, strict=True), strict=True):
+        seconds, megabytes, blobs = zip(*compiles, strict=True)
+        if len(set(blobs)) > 1:
+            sys.exit(f"{model.name}: two compiles gave different bytes")
+        figures.append((min(seconds), min(megabytes)))
+    return figures
 
 
 def worst_growth(figures: list[float]) -> float:
@@ -92,9 +91,7 @@ def main(pellet: str, folder: Path) -> None:
         for size, model in zip(SIZES, models, strict=True):
             model.write_bytes(synthetic(size, fan_in))
         for plan, flags in [("fastest", []), ("smallest", ["--ram", "min"])]:
-            figures = [
-                measure(pellet, model, ["--target", "cortex-m4", *flags]) for model in models
-            ]
+            figures = measure(pellet, models, flags)
             cells = (f"{seconds:.3f} s, {megabytes:.0f} MB |" for seconds, megabytes in figures)
             time, memory = (worst_growth(list(each)) for each in zip(*figures, strict=True))
             print(f"| Fan-in {fan_in}, {plan} |", *cells, f"{time:.1f}, {memory:.1f} |", flush=True)
