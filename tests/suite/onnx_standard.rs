@@ -7,11 +7,20 @@ use pellet_runtime::{Pipeline, Program, Session};
 use pellet_tests::cases::{self, Case};
 use pellet_tests::{Array, Guarded, Trial};
 
-/// Compiles and checks each case, and gives the names of those that were refused.
-fn refused(cases: &[Case], options: &Options) -> Vec<String> {
+/// Compiles each case and calls `run` with its blob. Gives the names of those that were refused.
+pub fn refused(
+    cases: &[Case],
+    options: &Options,
+    run: impl Fn(&Case, &[u8]) -> Result<()>,
+) -> Vec<String> {
     let mut refused = Vec::new();
     cases::each(cases, |case| match pellet_compiler::compile(&case.model(), options) {
-        Ok(blob) => check(case, &blob),
+        Ok(_) if !case.folder.join("expected.npz").exists() => {
+            // Only bfloat16, which NumPy lacks, may compile without arrays. It counts as no pass.
+            ensure!(case.name.contains("BFLOAT16"), "it compiles, and has no result to check");
+            Ok(())
+        }
+        Ok(blob) => run(case, &blob),
         Err(Error::Obstacles(obstacles)) => {
             ensure!(obstacles.iter().all(|it| !it.name.is_empty() && !it.reason.is_empty()));
             println!("{}: {}", case.name, obstacles[0]);
@@ -23,23 +32,26 @@ fn refused(cases: &[Case], options: &Options) -> Vec<String> {
     refused
 }
 
-fn check(case: &Case, blob: &[u8]) -> Result<()> {
-    if !case.folder.join("expected.npz").exists() {
-        // Only bfloat16, which NumPy lacks, may compile without arrays. It counts as no pass.
-        ensure!(case.name.contains("BFLOAT16"), "it compiles, and has no result to check");
-        return Ok(());
-    }
-    let (trial, blob) = (Trial::of(case), Guarded::of(blob));
+fn run_on_cpu(case: &Case, blob: &[u8]) -> Result<()> {
+    let blob = Guarded::of(blob);
     let program = Program::load(&blob, pellet_kernels_cpu::best())?;
     let mut ram = Guarded::new(program.blob().ram_bytes());
-    let mut session = Session::new(program, &mut ram)?;
-    trial.feed(0, &mut session)?;
-    session.run()?;
-    ensure!(session.blob().outputs().len() == trial.expected.len(), "it has other outputs");
-    for (index, (expected, port)) in trial.expected.iter().zip(session.blob().outputs()).enumerate()
-    {
+    check(case, &mut Session::new(program, &mut ram)?)
+}
+
+/// Runs the case's one inference, and checks it with ONNX's tolerance.
+pub fn check<P>(case: &Case, pipeline: &mut P) -> Result<()>
+where
+    P: Pipeline<Error: std::error::Error + Send + Sync + 'static>,
+{
+    let trial = Trial::of(case);
+    trial.feed(0, pipeline)?;
+    pipeline.run()?;
+    let blob = pipeline.blob();
+    ensure!(blob.outputs().len() == trial.expected.len(), "it has other outputs");
+    for (index, (expected, port)) in trial.expected.iter().zip(blob.outputs()).enumerate() {
         expected.suits(&port)?;
-        compare(expected, session.output_bytes(index)?)?;
+        compare(expected, pipeline.output_bytes(index)?)?;
     }
     Ok(())
 }
@@ -65,7 +77,7 @@ fn compare(expected: &Array, found: &[u8]) -> Result<()> {
 fn each_case_passes_or_is_refused() {
     let all = cases::generated("onnx_standard", &["test_*"]);
     let unchecked = all.iter().filter(|case| !case.folder.join("expected.npz").exists());
-    let mut left = refused(&all, &Options::default());
+    let mut left = refused(&all, &Options::default(), run_on_cpu);
     left.extend(unchecked.map(|case| case.name.clone()));
     left.sort();
     left.dedup();
@@ -75,6 +87,6 @@ fn each_case_passes_or_is_refused() {
 #[test]
 fn so_does_each_with_its_weights_stored() {
     let all = cases::generated("onnx_standard", &["stored_*"]);
-    let passed = all.len() - refused(&all, &Options::default()).len();
+    let passed = all.len() - refused(&all, &Options::default(), run_on_cpu).len();
     assert_eq!((all.len(), passed), (481, 456), "cases, and those that pass");
 }

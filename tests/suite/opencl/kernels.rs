@@ -12,6 +12,7 @@ use pellet_tests::cases::{self, Case};
 use pellet_tests::{Trial, options_for};
 
 use super::{Compiled, POCL, blob, case, context, load};
+use crate::onnx_standard;
 
 const RUSTICL: &str = "/usr/lib/x86_64-linux-gnu/libRusticlOpenCL.so.1";
 const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
@@ -23,6 +24,10 @@ fn wants_all() -> bool {
 
 fn sample(script: &str, usual: &[&str]) -> Vec<Case> {
     cases::generated(script, if wants_all() { &["*"] } else { usual })
+}
+
+fn every(step: usize, all: Vec<Case>) -> Vec<Case> {
+    all.into_iter().step_by(if wants_all() { 1 } else { step }).collect()
 }
 
 fn check(cases: &[Case]) {
@@ -47,8 +52,7 @@ fn loops_are_right() {
 #[test]
 fn operators_are_right() {
     for script in ["tflite_elementwise", "tflite_layers", "tflite_moves", "tflite_detection"] {
-        let all = cases::generated(script, &["*"]).into_iter();
-        check(&all.step_by(if wants_all() { 1 } else { 12 }).collect::<Vec<_>>());
+        check(&every(12, cases::generated(script, &["*"])));
     }
 }
 
@@ -57,9 +61,34 @@ fn the_cases_of_other_importers_and_kernels_are_right() {
     let onnx = ["onnx_operators", "onnx_networks", "onnx_random"];
     let others = ["tflite_state", "float_fusion", "quantized_layers", "quantized_chains"];
     for script in onnx.into_iter().chain(others) {
-        let all = cases::generated(script, &["*"]).into_iter();
-        check(&all.step_by(if wants_all() { 1 } else { 100 }).collect::<Vec<_>>());
+        check(&every(100, cases::generated(script, &["*"])));
     }
+}
+
+#[test]
+fn so_are_those_of_what_users_and_their_tools_write() {
+    let scripts = [
+        ("user_cases", &["*"][..]),
+        ("tflite_published", &["zero_*", "fake_quant_*", "decode_*"]),
+        ("tflite_user_cases", &["keras_reshape", "free_axis", "*_ports", "padded_*"]),
+        ("tflite_unfused", &["*"]),
+        ("idle_channels", &["*"]),
+        ("narrow_weights", &["*"]),
+        ("onnx_exports", &["*"]),
+        ("onnx_lengths", &["*"]),
+    ];
+    for (script, patterns) in scripts {
+        check(&every(100, cases::generated(script, patterns)));
+    }
+}
+
+#[test]
+fn each_of_onnxs_own_cases_passes_or_is_refused_as_on_a_cpu() {
+    let chosen = every(100, cases::generated("onnx_standard", &["test_*", "stored_*"]));
+    let refused = onnx_standard::refused(&chosen, &options_for(Target::OpenCl), |case, blob| {
+        onnx_standard::check(case, &mut Gpu::new(OwnedBlob::from_bytes(blob)?, &context())?)
+    });
+    assert_eq!(refused, onnx_standard::refused(&chosen, &Default::default(), |_, _| Ok(())));
 }
 
 #[test]
@@ -140,13 +169,20 @@ fn oclgrind_finds_no_race_or_stray_access() {
 }
 
 #[test]
+fn fused_chains_and_shared_sums_are_right() {
+    check(&cases::generated("gpu_cases", &["chain_*", "team_sums"]));
+}
+
+#[test]
 fn the_maths_functions_are_within_their_stated_errors() {
     check(&cases::generated("gpu_cases", &["maths_*"]));
 }
 
 #[test]
 fn a_sliced_stage_goes_on_from_where_its_last_launch_ended() {
-    for case in cases::generated("gpu_cases", &["sliced_*"]) {
+    let sliced = cases::generated("gpu_cases", &["sliced_*"]);
+    check(&sliced);
+    for case in sliced {
         let model = Compiled::new(case, &[]);
         model.is_right(&mut model.run_with_quirks("vulkan"));
     }
