@@ -255,6 +255,7 @@ impl<H: Hardware> Driver<H> {
     #[inline(never)]
     fn release(&mut self) {
         if let Some(Run { written, .. }) = &self.run {
+            // Only `io-regions` brings one that is just read. Other builds save the test's bytes.
             let is_written = |region: &Memory| region.is_written || !cfg!(feature = "io-regions");
             for region in written.iter().filter(|region| region.len > 0 && is_written(region)) {
                 self.hardware.invalidate_cache(*region);

@@ -46,13 +46,15 @@ pub fn fuse(cx: &Lowering<'_>, nodes: Vec<Node>) -> Vec<Fused> {
     if cx.options.fuse && fusion != FloatFusion::None {
         // From the end, so that the longest match is found first.
         let mut flow = Dataflow::new(&cx.graph, &nodes);
-        for index in (0..nodes.len()).rev().filter(|_| fusion == FloatFusion::All) {
-            if let Some(norm) = layer_norm::ending_at(&flow, index) {
-                flow.replace_inputs(index, &[norm.input]);
-                forms[index] = Some(Form::LayerNorm(norm));
-            } else if let Some(attention) = attention::ending_at(&flow, index) {
-                flow.replace_inputs(index, &attention.inputs);
-                forms[index] = Some(Form::Attention(attention));
+        if fusion == FloatFusion::All {
+            for index in (0..nodes.len()).rev() {
+                if let Some(norm) = layer_norm::ending_at(&flow, index) {
+                    flow.replace_inputs(index, &[norm.input]);
+                    forms[index] = Some(Form::LayerNorm(norm));
+                } else if let Some(attention) = attention::ending_at(&flow, index) {
+                    flow.replace_inputs(index, &attention.inputs);
+                    forms[index] = Some(Form::Attention(attention));
+                }
             }
         }
         for index in (0..nodes.len()).rev() {

@@ -28,6 +28,7 @@ macro_rules! pixel {
 impl Microkernel<Pairs> for Armv7 {
     const PIXELS: &[usize] = &[4, 4];
 
+    /// The biases given are all zero, as ARMv7's epilogues add the real ones.
     #[inline(always)]
     unsafe fn start<const P: usize, const V: usize>(_: &[Sums; V]) -> [[Sums; P]; V] {
         [[Sums::ZERO; P]; V]
