@@ -198,7 +198,7 @@ impl Kind {
             Self::Select(bytes) => elements(files!("select", "common/move_element"), bytes),
             Self::Unary { is_rare } => {
                 let functions = if is_rare { RARE_FUNCTIONS } else { COMMON_FUNCTIONS };
-                let text = files!("common/maths", "common/functions", "unary");
+                let text = files!("common/maths", "common/angles", "common/functions", "unary");
                 elements(text, 4).with_each("EACH_FUNCTION", functions)
             }
             Self::Cast { bytes, has_native_half } => {
@@ -250,6 +250,7 @@ impl Kind {
             Self::Chain(group) => {
                 let text = files!(
                     "common/maths",
+                    "common/angles",
                     "common/functions",
                     "common/team",
                     "common/links",
@@ -284,6 +285,7 @@ fn tiled_layer(tile: Tiling) -> Recipe {
     let text = match tile.dtype {
         F32 => files!(
             "common/maths",
+            "common/angles",
             "common/functions",
             "common/window",
             "common/team",

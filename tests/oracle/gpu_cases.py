@@ -133,9 +133,13 @@ def maths() -> Iterator[cases.Case]:
             (node("Acosh"), np.arccosh, spread(1.0001, 1e30, (1,))),
             (node("Atanh"), np.arctanh, spread(1e-20, 0.9999)),
             (node("Erf"), erf, spread(1e-20, 6)),
-            *map(power, [-7, -3.7, 0.3, 3, 7.9]),
+            *map(power, [-7.9, -7, -3.7, 0.3, 3, 7.9]),
         ],
     )
+    right_angles = (np.arange(1, 4000) * math.pi / 2).astype(np.float32)
+    angles = np.concatenate([spread(1e-20, 10), spread(10, 3e38), right_angles])
+    circular = [("Sin", np.sin), ("Cos", np.cos), ("Tan", np.tan)]
+    yield ratios("maths_angles", 1e-6, [(node(name), truth, angles) for name, truth in circular])
     gelu = (node("Gelu"), lambda x: x / 2 * erfc(-x / math.sqrt(2)), spread(1e-9, 8))
     yield ratios("maths_gelu", 2e-5, [gelu])
 

@@ -1,6 +1,11 @@
 // f32 functions without tables, which a small GPU would have to keep in scratch memory. They also
 // make results the same from driver to driver. `docs/gpu.md` states their errors, and a test holds them.
 
+// log(2) in two parts. The first is short enough for its products to be exact. Functions that use them turn
+// contraction off, as Mesa regroups what clspv has contracted, and would join the parts again.
+#define LN2_HIGH 0.693359375f
+#define LN2_LOW -2.12194440e-4f
+
 // exp(x) - 1 for |x| below 0.35, by its series.
 INLINE float expm1_near_zero(float x) {
     float tail = 1.0f / 24 + x * (1.0f / 120 + x * (1.0f / 720 + x * (1.0f / 5040)));
@@ -14,10 +19,10 @@ INLINE float times_power_of_two(float x, float count) {
 }
 
 INLINE float compact_exp(float x) {
+#pragma OPENCL FP_CONTRACT OFF
     x = between(x, -104.0f, 89.0f);
     float twos = rint(x * M_LOG2E_F);
-    // log(2) in two parts. The first is short enough for its product to be exact.
-    float rest = x - twos * 0.693359375f + twos * 2.12194440e-4f;
+    float rest = x - twos * LN2_HIGH - twos * LN2_LOW;
     return times_power_of_two(1.0f + expm1_near_zero(rest), twos);
 }
 
@@ -25,27 +30,28 @@ INLINE float compact_expm1(float x) {
     return fabs(x) < 0.35f ? expm1_near_zero(x) : compact_exp(x) - 1.0f;
 }
 
-// log(1 + x) for x from -0.3 to 0.42, by the series of 2 * atanh(x / (2 + x)).
-INLINE float log1p_near_zero(float x) {
-    float twice = x / (1.0f + 0.5f * x), z = 0.25f * twice * twice;
-    return twice + twice * z * (1.0f / 3 + z * (1.0f / 5 + z * (1.0f / 7 + z * (1.0f / 9))));
+// x - log(1 + x) for x from -0.3 to 0.42, by the series of 2 * atanh(x / (2 + x)). It is small beside x,
+// and so is its rounding error.
+INLINE float log1p_shortfall(float x) {
+    float ratio = x / (2.0f + x), z = ratio * ratio;
+    return ratio * (x - z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9)))));
 }
 
-// For a positive x: n, then log(x / 2^n), where that quotient is within a factor sqrt(2) of 1.
+// For a positive x: n, then x / 2^n - 1, where that quotient is within a factor sqrt(2) of 1.
 INLINE float2 log_parts(float x) {
     bool is_subnormal = x < FLT_MIN;
     int bits = as_int(is_subnormal ? x * 0x1p24f : x), twos = (bits - as_int(M_SQRT1_2_F)) >> 23;
-    float rest = log1p_near_zero(as_float(bits - twos * (1 << 23)) - 1.0f);
-    return (float2)((float)(is_subnormal ? twos - 24 : twos), rest);
+    return (float2)((float)(is_subnormal ? twos - 24 : twos), as_float(bits - twos * (1 << 23)) - 1.0f);
 }
 
 INLINE float compact_log(float x) {
     float2 parts = log_parts(x);
-    return x == 0 ? -INFINITY : x < 0 ? NAN : isfinite(x) ? parts.x * M_LN2_F + parts.y : x;
+    float rest = parts.y - log1p_shortfall(parts.y);
+    return x == 0 ? -INFINITY : x < 0 ? NAN : isfinite(x) ? parts.x * M_LN2_F + rest : x;
 }
 
 INLINE float compact_log1p(float x) {
-    return x > -0.3f && x < 0.42f ? log1p_near_zero(x) : compact_log(1.0f + x);
+    return x > -0.3f && x < 0.42f ? x - log1p_shortfall(x) : compact_log(1.0f + x);
 }
 
 INLINE float compact_tanh(float x) {
@@ -112,8 +118,14 @@ INLINE float compact_atan2(float y, float x) {
     return copysign(as_int(x) < 0 ? M_PI_F - angle : angle, y);
 }
 
+// The first 12 bits of x. The product of two such is exact.
+INLINE float leading_half(float x) {
+    return as_float(as_uint(x) & 0xFFFFF000);
+}
+
 // |a|^b. Small whole powers are products, and so are exact where the result can be.
 INLINE float power_of_size(float size, float b) {
+#pragma OPENCL FP_CONTRACT OFF
     if (b == rint(b) && fabs(b) <= 32) {
         float product = 1.0f, factor = b < 0 ? divide_exactly(1.0f, size) : size;
         for (uint left = (uint)fabs(b); left != 0; left >>= 1, factor *= factor) {
@@ -125,11 +137,15 @@ INLINE float power_of_size(float size, float b) {
     if (isnan(size) || isnan(b)) return NAN;
     if (b == 0.5f) return sqrt(size);
     float2 parts = log_parts(size);
-    float twos = rint(b * (parts.x + parts.y * M_LOG2E_F));
+    float shortfall = log1p_shortfall(parts.y);
+    float twos = rint(b * (parts.x + (parts.y - shortfall) * M_LOG2E_F));
     if (size == 0 || isinf(size) || !(fabs(twos) < 200)) return (size > 1.0f) == (b > 0) ? INFINITY : 0.0f;
-    // b in two parts, whose products with the exponent are exact.
-    float high = as_float(as_uint(b) & 0xFFFFF000), rest = high * parts.x - twos + (b - high) * parts.x;
-    return times_power_of_two(compact_exp(rest * M_LN2_F + b * parts.y), twos);
+    // The large terms of b * log(size) - twos * log(2) cancel. Their products are exact, as a small GPU has
+    // no fused multiply-add.
+    float high = leading_half(b), lead = leading_half(parts.y), rest = high * parts.x - twos;
+    float large = rest * LN2_HIGH + high * lead;
+    float small = rest * LN2_LOW + (b - high) * (parts.x * M_LN2_F + lead) + b * (parts.y - lead - shortfall);
+    return times_power_of_two(compact_exp(large + small), twos);
 }
 
 INLINE float compact_pow(float a, float b) {

@@ -108,7 +108,7 @@ TEAM_KERNEL {
             at[p] = is_inside | Weights_Matrix ? sources[p] + distance : s->in3.start;
         }
         // Aligned lines have no padding, so one register can follow them.
-        if (SHARES_LINES || !ALIGNED) index = tap_y * tile.line_len + tap_x * inputs;
+        if (SHARES_LINES | !ALIGNED) index = tap_y * tile.line_len + tap_x * inputs;
         do {
             add_step(HERE, quads, sums, at, i * SIZE(IN), channels, index + i);
             i += sharers * STEP;
