@@ -13,6 +13,8 @@ pub(crate) struct Config {
     pub device: Device,
     /// What buffers and packed weights start at a multiple of: a word, or a cache line.
     pub alignment: usize,
+    /// The fewest bytes that a kernel can store. Tensors that shared such a unit would race.
+    pub store_bytes: usize,
     /// The channels in a kernel's vector. Removing fewer from a layer would save nothing.
     pub channel_multiple: usize,
     /// Whether a stage computes its rows in order, so that a tensor can be a ring and a stage can
@@ -82,6 +84,7 @@ pub(crate) enum Device {
 const PORTABLE: Config = Config {
     device: Device::Cpu,
     alignment: 64,
+    store_bytes: 1,
     channel_multiple: 8,
     rows_in_order: true,
     runs_layers_stepwise: false,
@@ -224,6 +227,7 @@ targets! {
     /// A GPU, through OpenCL.
     OpenCl = "opencl" => Config {
         device: Device::OpenCl,
+        store_bytes: 4,
         rows_in_order: false,
         has_float_signals: false,
         packers: &[blocked::floats, blocked::quads],

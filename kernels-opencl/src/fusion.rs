@@ -111,7 +111,7 @@ fn place_output(
         }
         _ => return None,
     };
-    if !head.inputs.iter().chain(&chain.reads).any(|read| read.overlaps(result)) {
+    if !head.inputs.iter().chain(&chain.reads).any(|read| read.shares_a_word_with(result)) {
         return Some(output);
     }
     let readers = flow.readers(last)?;

@@ -87,6 +87,12 @@ impl View {
         ours.start.max(theirs.start) < ours.end.min(theirs.end)
     }
 
+    /// Whether a kernel that writes one would race with a kernel that reads the other.
+    pub fn shares_a_word_with(self, other: Self) -> bool {
+        let (ours, theirs) = (self.offset / 4, other.offset / 4);
+        ours.max(theirs) < (ours + self.words()).min(theirs + other.words())
+    }
+
     /// The words from its first byte to its last.
     pub fn words(self) -> u32 {
         let len = self.span().len() as u32;
@@ -186,6 +192,14 @@ impl Arguments {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neighbours_share_the_word_in_which_they_meet() {
+        let row = |offset, row_bytes| View { offset, pitch: row_bytes, rows: 1, row_bytes };
+        assert!(row(0, 6).shares_a_word_with(row(7, 9)) && !row(0, 6).overlaps(row(7, 9)));
+        assert!(!row(0, 6).shares_a_word_with(row(8, 9)));
+        assert!(!row(0, 6).shares_a_word_with(row(2, 0)));
+    }
 
     #[test]
     fn scalars_keep_the_order_that_released_spirv_reads() {

@@ -203,7 +203,8 @@ impl Job<'_> {
         Ok(self.arguments.sliced(Kind::Suppression, 1, (steps, boxes), self.style))
     }
 
-    /// Two launches for each step, and one that keeps the last hidden state.
+    /// Two launches for each step, and one that keeps the last hidden state. Where steps' results meet
+    /// inside a word, each is kept, so that the next step does not read a word that it writes.
     fn lstm(&self, dtype: DType) -> Result<Vec<Launch>, Fault> {
         let steps = self.stage.params::<LstmParams>()?.steps;
         let [input, mut hidden, mut cells, .., output, last_hidden, last_cells] =
@@ -217,9 +218,12 @@ impl Job<'_> {
                 launches.push(half.each_element(Kind::Lstm { dtype, is_cell })?);
                 cells = last_cells;
             }
+            if step + 1 == steps || !output.is_aligned(4) {
+                let keep = self.arguments.with(0, hidden).with(OUTPUT, last_hidden);
+                launches.push(keep.each_element(Kind::Same(dtype.size() as u32))?);
+                hidden = last_hidden;
+            }
         }
-        let keep = self.arguments.with(0, hidden).with(OUTPUT, last_hidden);
-        launches.push(keep.each_element(Kind::Same(dtype.size() as u32))?);
         Ok(launches)
     }
 }

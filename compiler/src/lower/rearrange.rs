@@ -136,12 +136,15 @@ pub fn concat(cx: &mut Lowering<'_>, node: &Node, axis: usize) -> Outcome {
         parts.push(Part::placed(cx, id, corner.clone()));
         corner[axis] += cx.graph[id].shape[axis];
     }
-    if cx.options.fuse && cx.graph[output].shape[..axis].iter().all(|&dim| dim == 1) {
+    let stride = nest::strides(&cx.graph[output].shape, ty.dtype.size())[axis] as usize;
+    let start = |part: &Part| part.corner[axis] * stride;
+    let are_runs = cx.graph[output].shape[..axis].iter().all(|&dim| dim == 1);
+    let are_apart = parts.iter().all(|part| start(part).is_multiple_of(cx.target.store_bytes));
+    if cx.options.fuse && are_runs && are_apart {
         // Each part is one run of the output, so its producer can write it there.
         let home = cx.place(output);
-        let stride = nest::strides(&cx.graph[output].shape, ty.dtype.size())[axis] as usize;
         for part in parts {
-            let place = Place { offset: home.offset + part.corner[axis] * stride, ..home };
+            let place = Place { offset: home.offset + start(&part), ..home };
             if cx.is_movable(part.source) {
                 cx.move_to(part.source, place);
             } else {

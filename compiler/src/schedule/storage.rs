@@ -20,6 +20,8 @@ pub struct Allocation {
     pub alignment: usize,
     /// Bytes in a line: the row pitch of the first view of it, or all of it.
     pub line_bytes: usize,
+    /// Kernels touch all the bytes of such a unit, if they touch one.
+    store_bytes: usize,
     /// Whether it is an intermediate tensor, and every view's rows map to consecutive lines.
     pub can_be_ring: bool,
     pub is_state: bool,
@@ -32,6 +34,7 @@ pub struct Allocation {
 pub struct Storage<'a> {
     pub stages: &'a Stages,
     pub alignment: usize,
+    store_bytes: usize,
     pub allocations: Vec<Allocation>,
     /// The stages of each loop's body, and the allocations that must last through all its turns.
     pub held: Vec<(Range<usize>, Vec<usize>)>,
@@ -44,13 +47,15 @@ impl Allocation {
         self.bytes.div_ceil(self.line_bytes)
     }
 
-    /// The lines that some rows of a view lie in.
+    /// The lines that a kernel touches to reach some rows of a view.
     pub fn lines_of(&self, view: &View, rows: Range<usize>) -> Range<usize> {
         let bytes = view.bytes_of(rows);
         if bytes.is_empty() {
             0..0
         } else {
-            bytes.start / self.line_bytes..bytes.end.div_ceil(self.line_bytes)
+            let start = bytes.start - bytes.start % self.store_bytes;
+            let end = bytes.end.next_multiple_of(self.store_bytes).min(self.bytes);
+            start / self.line_bytes..end.div_ceil(self.line_bytes)
         }
     }
 
@@ -86,10 +91,11 @@ impl Allocation {
 
 impl<'a> Storage<'a> {
     pub fn new(stages: &'a Stages, options: &Options) -> Self {
-        let alignment = options.target.config().alignment;
+        let config = options.target.config();
         let mut storage = Self {
             stages,
-            alignment,
+            alignment: config.alignment,
+            store_bytes: config.store_bytes,
             allocations: Vec::new(),
             held: Vec::new(),
             allocation_indexes: vec![None; stages.buffers.len()],
@@ -113,7 +119,7 @@ impl<'a> Storage<'a> {
             allocation.last_stage = allocation.last_stage.filter(|_| !options.keep_inputs);
         }
         for (index, stage) in stages.list.iter().enumerate() {
-            if options.target.config().rows_in_order
+            if config.rows_in_order
                 && let Some(reused) =
                     storage.reusable_input(stage, |buffer| last_users[buffer.0] == index)
             {
@@ -153,6 +159,7 @@ impl<'a> Storage<'a> {
             bytes: buffer.bytes,
             alignment: buffer.alignment.max(self.alignment),
             line_bytes: line_bytes.max(1),
+            store_bytes: self.store_bytes,
             can_be_ring: buffer.home == Home::Arena,
             is_state: matches!(buffer.home, Home::State(_)),
             first_stage: None,

@@ -162,6 +162,9 @@ fn oclgrind_finds_no_race_or_stray_access() {
     shared.push(case("user_cases", "tails_int8_per_tensor_257"));
     let steps = ["SignalFftAutoScale", "SignalFilterBankSpectral*", "Signal*fft-int16-30"];
     shared.extend(sample("tflite_signal", &steps));
+    // In these, joined parts end inside a word, and so does an input's row that nothing reads.
+    shared.extend(sample("streaming", &["tall_014"]));
+    shared.push(case("random_networks", "int8_per_channel_030"));
     check_on(OCLGRIND, &shared, |run, model| {
         run.env("OCLGRIND_DATA_RACES", "1").env("OCLGRIND_UNIFORM_WRITES", "1");
         run.env("OCLGRIND_CHECK_API", "1").env("OCLGRIND_LOG", model.path("findings"));

@@ -24,6 +24,14 @@ fn activations_and_residual_sums_join_their_layers() {
     }
 }
 
+/// Oclgrind, which would find the race, lacks an instruction that the LSTM's programs use.
+#[test]
+fn an_lstm_whose_steps_meet_inside_a_word_reads_a_copy_of_each_result() {
+    let programs = launches("loops", "rolled_lstm_int8_7", Style::SmallGpu);
+    let kinds = programs[..3 * 7].iter().map(|name| &name[..4]);
+    assert_eq!(Vec::from_iter(kinds), ["Lstm", "Lstm", "Same"].repeat(7));
+}
+
 #[test]
 fn a_layer_normalisation_is_one_launch_if_a_group_holds_its_vector() {
     for (style, held, too_wide) in [(Style::SmallGpu, 10, 192), (Style::LargeGpu, 192, 1100)] {
